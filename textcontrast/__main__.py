@@ -1,0 +1,3 @@
+from textcontrast.cli import main
+
+main()

@@ -1,0 +1,74 @@
+"""The commands that read examples."""
+
+from typing import Annotated
+
+import textcontrast as tc
+from textcontrast.cli import options as o
+from textcontrast.cli.options import DATA, MODEL, RECIPE, RUNNING, flag, given, show
+
+
+def train(
+    data: o.Data,
+    out: Annotated[str, flag("The folder for the tuned model. Reports go beside it, in OUT.run.")],
+    overwrite: Annotated[bool, flag("Replace a model that an earlier run saved in OUT.", None, "--overwrite")] = False,
+    resume: Annotated[bool, flag("Go on from an interrupted run's checkpoint.", None, "--resume")] = False,
+    as_json: o.Json = False,
+    test: Annotated[list[str] | None, flag("Test on this data, and hold nothing out.", DATA)] = None,
+    corpus: o.Corpus = None,
+    holdout: Annotated[float | None, flag("Share kept for the test. Default: 0.2, up to 2,000 anchors.", DATA)] = None,
+    split_by: Annotated[str | None, flag("Hold out anchors (default) or whole documents.", DATA)] = None,
+    columns: o.Columns = None,
+    similar: o.Similar = None,
+    encoding: o.Encoding = None,
+    model: o.Model = None,
+    max_length: o.MaxLength = None,
+    pooling: o.Pooling = None,
+    query_prompt: o.QueryPrompt = None,
+    document_prompt: o.DocumentPrompt = None,
+    revision: o.Revision = None,
+    loss: Annotated[str | None, flag("mnrl, triplet, contrastive or cosent. Default: by the data.", RECIPE)] = None,
+    epochs: Annotated[int | None, flag("Passes over the data. Default: by its size.", RECIPE)] = None,
+    batch_size: Annotated[int | None, flag("Anchors a step; any size fits in memory.", RECIPE)] = None,
+    learning_rate: Annotated[float | None, flag("The peak rate. Default: by the model's size.", RECIPE)] = None,
+    seed: Annotated[int | None, flag("For the split, the order and dropout. Default: 0.", RECIPE)] = None,
+    scale: Annotated[float | None, flag("For mnrl and cosent. Default: 20.", RECIPE)] = None,
+    margin: Annotated[float | None, flag("Default: 0.2 for triplet, 0.5 for contrastive.", RECIPE)] = None,
+    distance: Annotated[str | None, flag("cosine (default) or euclidean, for triplet and contrastive.", RECIPE)] = None,
+    negatives: Annotated[str | None, flag("For triplet: semi-hard, hardest or all.", RECIPE)] = None,
+    warmup: Annotated[float | None, flag("Share of the steps in which the rate rises. Default: 0.1.", RECIPE)] = None,
+    weight_decay: Annotated[float | None, flag("Default: 0.01.", RECIPE)] = None,
+    device: o.Device = None,
+    precision: Annotated[str | None, flag("auto (default), float32, bfloat16 or float16.", RUNNING)] = None,
+    memory: Annotated[str | None, flag("The most that the process may use, as in 3GB.", RUNNING)] = None,
+    checkpoint_minutes: Annotated[float | None, flag("Time between checkpoints. Default: 5.", RUNNING)] = None,
+) -> None:
+    """Fine-tune a model, save it, and say whether it got better.
+
+    Example: textcontrast train faq.csv --out models/faq
+    """
+    run = tc.train(**given(locals()))
+    if run.report.training:  # under torchrun, only the first process has the report
+        show(run.report, as_json)
+
+
+def evaluate(
+    data: o.Data,
+    as_json: o.Json = False,
+    corpus: o.Corpus = None,
+    columns: o.Columns = None,
+    similar: o.Similar = None,
+    encoding: o.Encoding = None,
+    models: Annotated[list[str] | None, flag("A Hub id or a folder; repeat it to compare.", MODEL, "--model")] = None,
+    max_length: o.MaxLength = None,
+    pooling: o.Pooling = None,
+    query_prompt: o.QueryPrompt = None,
+    document_prompt: o.DocumentPrompt = None,
+    revision: o.Revision = None,
+    precision: o.Precision = None,
+    device: o.Device = None,
+) -> None:
+    """Compare models, and BM25, on one test set.
+
+    Example: textcontrast evaluate test.csv --model sentence-transformers/all-MiniLM-L6-v2 --model models/faq
+    """
+    show(tc.evaluate(**given(locals())), as_json)

@@ -1,0 +1,56 @@
+"""Look-ups of what is known between texts. What holds for a text holds for its duplicates."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.sparse import csr_array
+
+from textcontrast.data.examples import Examples, Ids
+
+
+class Positives:
+    """Direct links in either direction, or shared labels. A label is never expanded to its pairs."""
+
+    def __init__(self, examples: Examples) -> None:
+        self._groups = groups = examples.groups
+        self._by_label = examples.kind == "classes"
+        links = examples.links[examples.links["value"] > 0]
+        left, right, value = groups[links["left"]], links["right"], links["value"]
+        width = len(examples.labels)
+        if not self._by_label:
+            right, width = groups[right], len(groups)
+            left, right, value = np.r_[left, right], np.r_[right, left], np.r_[value, value]
+        # A link given twice keeps its highest grade; the matrix would add them up.
+        by_grade = np.argsort(-value, kind="stable")
+        best = by_grade[np.unique((left * width + right)[by_grade], return_index=True)[1]]
+        self._matrix = csr_array((value[best].astype(np.float32), (left[best], right[best])), (len(groups), width))
+
+    def between(self, rows: Ids, columns: Ids) -> csr_array:
+        """Grades; a text and its own duplicate may have one, so see `same`."""
+        left = self._matrix[self._groups[rows]]
+        if not self._by_label:
+            return left[:, self._groups[columns]]
+        shared = left @ self._matrix[self._groups[columns]].T
+        shared.data[:] = 1
+        return shared
+
+    def same(self, rows: Ids, columns: Ids) -> NDArray[np.bool_]:
+        return np.equal.outer(self._groups[rows], self._groups[columns])
+
+
+def given_negatives(examples: Examples) -> tuple[Ids, Ids, Ids]:
+    """All negative texts, and for each positive link where those of its row start and stop."""
+    links = examples.links
+    negatives = links[links["value"] <= 0]
+    negatives = negatives[np.argsort(negatives["row"], kind="stable")]
+    rows = links["row"][links["value"] > 0]
+    return negatives["right"], np.searchsorted(negatives["row"], rows), np.searchsorted(negatives["row"], rows, "right")
+
+
+def triplets(examples: Examples) -> Iterator[tuple[int, int, Ids]]:
+    """Each anchor and positive that came with negatives, and those negatives."""
+    negatives, starts, stops = given_negatives(examples)
+    positives = examples.links[examples.links["value"] > 0]
+    for index in np.flatnonzero(stops > starts):
+        yield positives["left"][index], positives["right"][index], negatives[starts[index] : stops[index]]

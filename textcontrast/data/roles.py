@@ -1,0 +1,242 @@
+"""Which column plays which role: by the user's word, then by name, then by content and position."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from statistics import mean
+from typing import Any
+
+from textcontrast.data.names import ROLES, is_symmetric, label_key, means_similar, plain, role_of, to_number
+from textcontrast.data.table import Table, as_texts
+from textcontrast.errors import InputError
+
+Columns = str | Mapping[str, Any] | None  # "anchor=Frage,positive=Antwort", or the same as a dict
+Wanted = dict[str, list[str]]
+Roles = dict[str, list[int]]
+
+_SAMPLE_ROWS = 2000
+_BOOKKEEPING = r"|unnamed\d*|index(level\d+)?|idx|no|nr|row|.*id\d?|url|link|source|lang|language|split|date|author"
+
+
+def parse_columns(columns: Columns) -> Wanted:
+    if isinstance(columns, str):
+        items = [item.partition("=")[::2] for item in re.split(r",(?=\s*\w+\s*=)", columns)]
+    else:
+        given = (columns or {}).items()
+        items = [(role, n) for role, names in given for n in (names if isinstance(names, list | tuple) else [names])]
+    wanted: Wanted = {}
+    for role, name in items:
+        if plain(role) not in ROLES or not str(name).strip():
+            raise InputError(f"--columns takes ROLE=COLUMN,... with the roles {', '.join(ROLES)}; got {columns!r}.")
+        wanted.setdefault(plain(role), []).append(str(name).strip())
+    return wanted
+
+
+def wanted_names(wanted: Wanted) -> set[str]:
+    return {plain(name) for names in wanted.values() for name in names if not name.isdigit()} - {""}
+
+
+@dataclass
+class _Column:
+    index: int
+    name: str  # empty without a header
+    sample: list[str]
+    cells: Sequence[Any]
+
+    def __post_init__(self) -> None:
+        numbers = [number for text in self.sample if (number := to_number(text)) is not None]
+        self.numeric = len(numbers) > 0.9 * len(self.sample)
+        self.fractional = self.numeric and not all(number.is_integer() for number in numbers)
+        self.values = {label_key(text) for text in self.sample}
+        self.counts_rows = self.numeric and numbers == [numbers[0] + step for step in range(len(numbers))]
+        self.rating = self.fractional or (self.numeric and not self.counts_rows and max(map(abs, numbers)) <= 10)
+        self.yes_no = {means_similar(value) for value in self.values} == {True, False}
+        # Scripts without spaces have about two characters to a word.
+        words = mean(
+            [len(t.split()) + len(re.findall("[\u0e00-\u0e7f\u3040-\u9fff]", t)) / 2 for t in self.sample] or [0]
+        )
+        self.category = words < 2 and len(self.values) <= 0.6 * len(self.sample)
+        self.bookkeeping = bool(self.name) and bool(re.fullmatch(_BOOKKEEPING, plain(self.name)))
+        codes = sum(bool(re.fullmatch(r"[!-~]*[\d/@][!-~]*|[\d\s:./T+-]+", text)) for text in self.sample)
+        self.prose = not (self.numeric or self.category or self.bookkeeping) and codes < 0.9 * len(self.sample)
+
+    def __str__(self) -> str:
+        return self.name or str(self.index + 1)
+
+
+class _Chooser:
+    def __init__(self, table: Table, cells: Sequence[Sequence[Any]], wanted: Wanted, lenient: bool) -> None:
+        self.table = table
+        self.columns = []
+        for index, column in enumerate(cells):
+            spread = column[:: max(1, len(column) // _SAMPLE_ROWS)]
+            sample = [text[:200] for cell in spread for text in as_texts(cell)[:1]]
+            name = table.header[index] if index < len(table.header) else ""
+            self.columns.append(_Column(index, name, sample, column))
+        self.roles: dict[str, list[_Column]] = {}
+        for role, names in wanted.items():
+            for name in names:
+                if found := self.find(name):
+                    self.roles.setdefault(role, []).append(found)
+                elif not lenient:
+                    raise self.error(f"there is no column {name!r}", "ROLE=COLUMN")
+        self.given = set(self.roles)
+
+    def find(self, name: str) -> _Column | None:
+        matches = [c for c in self.columns if c.name == name]
+        matches += [c for c in self.columns if plain(name) and plain(c.name) == plain(name)]
+        matches += [c for c in self.columns if name == str(c.index + 1)]
+        return matches[0] if matches else None
+
+    def error(self, problem: str, *flags: str) -> InputError:
+        shown = ", ".join(f"{c} ({c.sample[0][:30]!r})" if c.sample else f"{c} (empty)" for c in self.columns[:20])
+        cures = " or ".join(f'--columns "{flag}"' for flag in flags)
+        return InputError(f"{self.table.name}: {problem}. The columns are {shown}. Name them with {cures}.")
+
+    @property
+    def free(self) -> list[_Column]:
+        taken = {column.index for columns in self.roles.values() for column in columns}
+        return [column for column in self.columns if column.index not in taken and column.sample]
+
+    def named(self, role: str) -> list[_Column]:
+        return [column for column in self.free if role_of(column.name) == role]
+
+    def take_named(self, role: str) -> None:
+        """Give a role to the column named for it. Lettered names such as `a` count only beside their partner."""
+        matches = self.named(role)
+        if role in self.roles or not matches:
+            return
+        if role == "positive" and "anchor" not in self.roles:
+            matches = [column for column in matches if plain(column.name) != "a"]
+        if role not in ("positive", "negative") or not all(re.match("pos|neg|hard", plain(c.name)) for c in matches):
+            matches = [column for column in matches if plain(column.name) == role] or matches
+            if len(matches) > 1:
+                raise self.error(f"more than one column could be the {role}", *(f"{role}={c}" for c in matches))
+        if matches:
+            self.roles[role] = matches
+
+    def other_texts(self) -> list[_Column]:
+        """Unclaimed columns that read like sentences."""
+        return [c for c in self.free if role_of(c.name) == "text" or (c.prose and role_of(c.name) is None)]
+
+    def for_examples(self) -> None:
+        roles = self.roles
+        if "text" in self.given and "anchor" not in self.given:
+            return self.take_class()
+        for role in ("anchor", "positive", "negative"):
+            self.take_named(role)
+        missing = [role for role in ("anchor", "positive") if role not in roles]
+        texts = self.other_texts()
+        labelled = "label" in roles or bool(self.named("label"))
+        if len(missing) == 2 and labelled and len(self.named("text")) == 1:
+            texts = self.named("text")
+        if missing == ["anchor"] and not texts and not labelled and len(self.free) == 1 and self.free[0].category:
+            texts = self.free
+        if len(texts) < len(missing) and not labelled:
+            # Single words and codes are texts too, when there is nothing else.
+            rest = [c for c in self.free if not (c.numeric or c.bookkeeping or role_of(c.name))]
+            texts = rest if len(rest) == len(missing) and not any(c.category for c in rest) else texts
+        if len(missing) == 2 and len(texts) == 3 and not self.table.header:
+            missing.append("negative")
+        if missing and len(texts) > len(missing):
+            flag = ",".join(f"{role}={column}" for role, column in zip(missing, texts, strict=False))
+            raise self.error("it is not clear which texts belong together", flag)
+        if len(texts) < len(missing):
+            single = roles.pop("anchor", None) or roles.pop("positive", None) or texts
+            if not single:
+                raise self.error("no column holds texts", "anchor=COLUMN,positive=COLUMN")
+            roles["text"] = single
+            return self.take_class()
+        for role, column in zip(missing, texts, strict=False):
+            roles[role] = [column]
+        if "negative" not in roles and not {"label", "score"} & self.given:
+            self.take_judgement(unnamed=len(missing) == 2 or is_symmetric(roles["anchor"][0].name))
+
+    def take_class(self) -> None:
+        self.take_named("label")
+        if "label" in self.roles:
+            return
+        [text] = self.roles["text"]
+        labels = [c for c in self.free if c.category and len(c.values) > 1 and not c.bookkeeping and not c.fractional]
+        if len(labels) > 1:
+            raise self.error("it is not clear which is the label", *(f"text={text},label={c}" for c in labels))
+        if not labels:
+            raise InputError(
+                f"{self.table.name} holds texts, but nothing that says which belong together. Training needs pairs "
+                "(a question and its answer) or a label for each text. Take pairs from tickets or search logs, or "
+                "have a language model write a few questions for each document; a few hundred are enough to start. "
+                'If two columns do belong together, name them with --columns "anchor=COLUMN,positive=COLUMN".'
+            )
+        self.roles["label"] = labels
+
+    def take_judgement(self, unnamed: bool) -> None:
+        """Find the score or two-valued label of a pair. A category beside a pair is no judgement."""
+        pair = f"anchor={self.roles['anchor'][0]},positive={self.roles['positive'][0]}"
+        if {"anchor", "positive"} <= self.given and not (self.named("score") or self.named("label")):
+            return
+        self.take_named("score")
+        if "score" in self.roles:
+            return
+        candidates = self.named("label")
+        if unnamed and not any(c.yes_no or c.rating for c in candidates):
+            candidates += [c for c in self.free if (c.yes_no or c.rating) and not (c.bookkeeping or c.counts_rows)]
+        found = []
+        for column in candidates:
+            topical = plain(column.name) in ("category", "intent")
+            values = {label_key(text) for cell in column.cells for text in as_texts(cell)}
+            verdicts = [means_similar(value) for value in values]
+            if topical or verdicts == [True]:
+                continue
+            if column.yes_no and not (column.numeric and len(values) > 2):
+                found.append(("label", column))
+            elif column.fractional or (column.rating and not plain(column.name).startswith("label") and unnamed):
+                found.append(("score", column))
+            elif len(values) == 2 or None not in verdicts:
+                found.append(("label", column))
+            elif unnamed and (column.numeric or any(verdict is not None for verdict in verdicts)):
+                if {"anchor", "positive"} <= self.given:
+                    continue
+                flags = f"score={column}", f"label={column}", pair
+                raise self.error(f"{column} could be a grade, a label or a category to ignore", *flags)
+        if {"anchor", "positive"} <= self.given:
+            found = [(role, c) for role, c in found if role == "score" or c.yes_no]
+        if sum(column.fractional for _, column in found) == 1:
+            found = [(role, column) for role, column in found if column.fractional]
+        if len(found) > 1:
+            raise self.error("more than one column could judge the pairs", *(f"{role}={c}" for role, c in found))
+        self.roles.update((role, [column]) for role, column in found)
+
+    def for_documents(self) -> None:
+        for role in ("text", "id", "title"):
+            self.take_named(role)
+        if "text" not in self.roles:
+            texts = self.roles.get("positive") or self.named("positive") or self.named("anchor") or self.other_texts()
+            texts = texts or self.roles.pop("title", None) or self.free or self.columns
+            if len(texts) != 1:
+                raise self.error("it is not clear which column holds the texts", *(f"text={c}" for c in texts[:5]))
+            self.roles["text"] = texts
+
+
+def choose_roles(
+    table: Table, cells: Sequence[Sequence[Any]], wanted: Wanted, *, documents: bool = False, lenient: bool = False
+) -> Roles:
+    """Column numbers by role. `cells` holds the table column by column; `lenient` passes over absent `wanted` ones."""
+    chooser = _Chooser(table, cells, wanted, lenient)
+    if documents:
+        chooser.for_documents()
+    else:
+        chooser.for_examples()
+    for role, columns in chooser.roles.items():
+        if len(columns) > 1 and role not in ("positive", "negative"):
+            raise chooser.error(f"only one column can be the {role}", f"{role}={columns[0]}")
+    return {role: [column.index for column in chooser.roles[role]] for role in ROLES if role in chooser.roles}
+
+
+def describe_roles(table: Table, roles: Roles) -> dict[str, list[str]]:
+    def name(index: int) -> str:
+        return table.header[index] if index < len(table.header) and table.header[index] else f"column {index + 1}"
+
+    described = {role: [name(index) for index in indexes] for role, indexes in roles.items()}
+    used = {index for indexes in roles.values() for index in indexes}
+    ignored = [title for index, title in enumerate(table.header) if title and index not in used]
+    return described | ({"ignored": ignored} if ignored else {})

@@ -1,0 +1,50 @@
+"""Bootstrap intervals, and the verdict that follows from one."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+RESAMPLES = 1000
+FEWEST_FOR_A_VERDICT = 30  # below this, a bootstrap interval is too narrow to trust
+_TOO_WIDE = 0.03  # an interval that reaches this far on both sides of its centre could hide a useful gain
+
+
+@dataclass
+class Statistic:
+    """A figure that can be computed on any sample of the test's items."""
+
+    size: int
+    of: Callable[[np.ndarray], float]
+
+    @classmethod
+    def mean(cls, values: np.ndarray) -> "Statistic":
+        return cls(len(values), lambda items: float(values[items].mean()))
+
+    @cached_property
+    def value(self) -> float:
+        return self.of(np.arange(self.size))
+
+    @cached_property
+    def resampled(self) -> np.ndarray:
+        # The fixed seed gives every model the same samples, which is what makes a comparison paired.
+        rng = np.random.default_rng(0)
+        return np.array([self.of(rng.integers(self.size, size=self.size)) for _ in range(RESAMPLES)])
+
+
+def interval(samples: np.ndarray) -> list[float]:
+    return [float(bound) for bound in np.percentile(samples, [2.5, 97.5])]
+
+
+def compare(candidate: Statistic, baseline: Statistic) -> dict[str, Any]:
+    low, high = interval(candidate.resampled - baseline.resampled)
+    enough = candidate.size >= FEWEST_FOR_A_VERDICT
+    verdict = "better" if enough and low > 0 else "worse" if enough and high < 0 else "no clear difference"
+    return {
+        "difference": candidate.value - baseline.value,
+        "interval": [low, high],
+        "verdict": verdict,
+        "too_small": verdict == "no clear difference" and (not enough or (high - low) / 2 > _TOO_WIDE),
+    }

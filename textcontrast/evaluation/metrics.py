@@ -1,0 +1,64 @@
+"""The metrics, on plain arrays. The ranking ones agree with trec_eval."""
+
+import numpy as np
+
+RANKING_DEPTH = 1000
+_DISCOUNTS = 1 / np.log2(np.arange(2, 12))
+
+
+def ranking_metrics(gains: np.ndarray, relevant: np.ndarray) -> dict[str, float]:
+    """For one query: `gains` are the grades of its results in order, `relevant` those of all its relevant documents."""
+    ranks = np.flatnonzero(gains > 0) + 1
+    first = ranks[0] if len(ranks) else np.inf
+    top, ideal = gains[:10], np.sort(relevant)[::-1][:10]
+    return {
+        "ndcg@10": top @ _DISCOUNTS[: len(top)] / (ideal @ _DISCOUNTS[: len(ideal)]),
+        "mrr@10": (first <= 10) / first,
+        "map": (np.arange(1, len(ranks) + 1) / ranks).sum() / len(relevant),
+        **{f"recall@{k}": np.searchsorted(ranks, k, "right") / len(relevant) for k in (5, 10, 100)},
+        "accuracy@1": float(first == 1),
+    }
+
+
+def _cuts(scores: np.ndarray, similar: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each distinct score from the highest down, with how many pairs, and how many similar ones, reach it."""
+    order = np.argsort(-scores)
+    scores = scores[order]
+    ends = np.flatnonzero(np.r_[scores[1:] != scores[:-1], True])
+    return scores[ends], ends + 1, np.cumsum(similar[order])[ends]
+
+
+def average_precision(scores: np.ndarray, similar: np.ndarray) -> float:
+    _, taken, hits = _cuts(scores, similar)
+    return float((np.diff(hits, prepend=0) * hits / taken).sum() / max(hits[-1], 1))
+
+
+def best_threshold(scores: np.ndarray, similar: np.ndarray) -> float:
+    """The most accurate one, halfway between two scores."""
+    levels, taken, hits = _cuts(scores.astype(np.float64), similar)
+    gains = np.r_[0, 2 * hits - taken]  # right answers, over those of calling every pair dissimilar
+    edges = np.r_[levels[0] + 2e-4, levels, levels[-1] - 2e-4]
+    best = gains.argmax()
+    return float(edges[best] + edges[best + 1]) / 2
+
+
+def decision_metrics(decided: np.ndarray, similar: np.ndarray) -> dict[str, float]:
+    truth = similar > 0
+    f1 = 2 * (decided & truth).sum() / max(decided.sum() + truth.sum(), 1)
+    return {"accuracy": float((decided == truth).mean()), "f1": float(f1)}
+
+
+def pearson(first: np.ndarray, second: np.ndarray) -> float:
+    """0 where one side is constant."""
+    first, second = first - first.mean(dtype=np.float64), second - second.mean(dtype=np.float64)
+    spread = np.sqrt((first * first).sum() * (second * second).sum())
+    return float((first * second).sum() / spread) if spread > 0 else 0.0
+
+
+def spearman(first: np.ndarray, second: np.ndarray) -> float:
+    return pearson(_ranks(first), _ranks(second))
+
+
+def _ranks(values: np.ndarray) -> np.ndarray:
+    _, inverse, counts = np.unique(values, return_inverse=True, return_counts=True)
+    return (np.cumsum(counts) - (counts - 1) / 2)[inverse]

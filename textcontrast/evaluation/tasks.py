@@ -1,0 +1,143 @@
+"""What is measured for each shape of data: search, or the scoring of given pairs."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from textcontrast.console import counted, log
+from textcontrast.data.examples import Examples, Ids
+from textcontrast.data.relations import Positives, triplets
+from textcontrast.errors import InputError
+from textcontrast.evaluation import metrics
+from textcontrast.evaluation.intervals import Statistic
+from textcontrast.evaluation.scorers import Scorer, Scores
+
+_QUERIES_AT_ONCE = 256
+
+
+@dataclass
+class Measurement:
+    metrics: dict[str, float]
+    statistics: dict[str, Statistic]  # the metrics that get an interval; the verdict's comes first
+    truncated: int
+    threshold: float | None = None
+    per_item: np.ndarray = field(default_factory=lambda: np.empty(0))  # each query's nDCG@10, or each pair's score
+
+
+class SearchTask:
+    """Each query searches all documents but its own text."""
+
+    def __init__(self, examples: Examples) -> None:
+        self.examples = examples
+        self.documents = examples.documents
+        self._positives = Positives(examples)
+        self._document_groups = examples.groups[self.documents]
+        asked = examples.distinct(examples.queries)
+        self.queries = asked[[len(places) > 0 for places, _ in self.relevant(asked)]]
+        if not len(self.queries):
+            raise InputError(
+                f"{examples.name}: no query has a relevant document other than itself, so there is nothing to score."
+            )
+        if lost := len(asked) - len(self.queries):
+            log.info("Left out %s with no relevant document", counted(lost, "query", "queries"))
+        self.size = {"queries": len(self.queries), "documents": len(self.documents)}
+        self._triplets = self._triplet_places() if examples.kind == "pairs" else np.empty((0, 4), np.int64)
+
+    def relevant(self, queries: Ids) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """For each query, the places of its relevant documents, and their grades."""
+        for start in range(0, len(queries), _QUERIES_AT_ONCE):
+            block = queries[start : start + _QUERIES_AT_ONCE]
+            grades = self._positives.between(block, self.documents)
+            for query, first, last in zip(block, grades.indptr, grades.indptr[1:], strict=False):
+                places = grades.indices[first:last]
+                others = self._document_groups[places] != self.examples.groups[query]
+                yield places[others], grades.data[first:last][others]
+
+    def results(self, scores: Scores, depth: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """For each query, the places of the documents found, and their scores."""
+        copies = np.bincount(self._document_groups, minlength=len(self.examples.texts))
+        for start in range(0, len(self.queries), _QUERIES_AT_ONCE):
+            block = slice(start, start + _QUERIES_AT_ONCE)
+            own = self.examples.groups[self.queries[block]]
+            for group, (places, values) in zip(own, scores.top(block, depth + int(copies[own].max())), strict=True):
+                others = self._document_groups[places] != group
+                yield places[others][:depth], values[others][:depth]
+
+    def score(self, scorer: Scorer) -> Scores:
+        return scorer(self.examples.texts_at(self.queries), self.examples.texts_at(self.documents))
+
+    def measure(self, scores: Scores, threshold: float | None = None) -> Measurement:
+        rows = []
+        gains = np.zeros(len(self.documents))
+        found = self.results(scores, metrics.RANKING_DEPTH)
+        for (places, _), (relevant, grades) in zip(found, self.relevant(self.queries), strict=True):
+            gains[relevant] = grades
+            rows.append(metrics.ranking_metrics(gains[places], grades))
+            gains[relevant] = 0
+        values = {name: np.array([row[name] for row in rows]) for name in rows[0]}
+        if len(self._triplets):
+            item, query, positive, negative = self._triplets.T
+            wins = scores.pairs(query, positive) > scores.pairs(query, negative)
+            values["triplet_accuracy"] = np.bincount(item, wins) / np.bincount(item)
+        statistics = {name: Statistic.mean(values[name]) for name in ("ndcg@10", "triplet_accuracy") if name in values}
+        means = {name: float(value.mean()) for name, value in values.items()}
+        return Measurement(means, statistics, scores.truncated, per_item=values["ndcg@10"])
+
+    def _triplet_places(self) -> np.ndarray:
+        """Rows of (which anchor and positive, query, positive, negative)."""
+        groups = self.examples.groups
+        query, document = np.full((2, len(groups)), -1)
+        query[groups[self.queries]] = np.arange(len(self.queries))
+        document[self.documents] = np.arange(len(self.documents))
+        asked = (triplet for triplet in triplets(self.examples) if query[groups[triplet[0]]] >= 0)
+        rows = [
+            (item, query[groups[anchor]], document[positive], document[negative])
+            for item, (anchor, positive, negatives) in enumerate(asked)
+            for negative in negatives
+        ]
+        return np.array(rows, np.int64).reshape(-1, 4)
+
+
+class PairTask:
+    """Each pair's similarity is set against its label or score."""
+
+    def __init__(self, examples: Examples) -> None:
+        self.examples = examples
+        self.queries, self._left = np.unique(examples.links["left"], return_inverse=True)
+        self.documents, self._right = np.unique(examples.links["right"], return_inverse=True)
+        self.truth = examples.links["value"]
+        self.size = {"pairs": len(self.truth)}
+
+    def score(self, scorer: Scorer) -> Scores:
+        return scorer(self.examples.texts_at(self.queries), self.examples.texts_at(self.documents))
+
+    def threshold(self, scores: Scores) -> float:
+        return metrics.best_threshold(scores.pairs(self._left, self._right), self.truth)
+
+    def measure(self, scores: Scores, threshold: float | None = None) -> Measurement:
+        """Without a `threshold` from other data, each fifth of the pairs is decided by that of the other four."""
+        similarity, truth = scores.pairs(self._left, self._right), self.truth
+        if self.examples.kind == "scored_pairs":
+            name, formula = "spearman", metrics.spearman
+            others, threshold = {"pearson": metrics.pearson(similarity, truth)}, None
+        else:
+            name, formula = "average_precision", metrics.average_precision
+            thresholds = self._cross_fitted(similarity) if threshold is None else np.array([threshold])
+            others, threshold = metrics.decision_metrics(similarity >= thresholds, truth), float(np.median(thresholds))
+        statistic = Statistic(len(truth), lambda items: formula(similarity[items], truth[items]))
+        return Measurement(
+            {name: statistic.value, **others}, {name: statistic}, scores.truncated, threshold, similarity
+        )
+
+    def _cross_fitted(self, similarity: np.ndarray) -> np.ndarray:
+        folds = np.random.default_rng(0).permutation(len(similarity)) % 5
+        rest = [folds != fold if len(folds) > 1 else folds == 0 for fold in range(5)]
+        return np.array([metrics.best_threshold(similarity[part], self.truth[part]) for part in rest])[folds]
+
+
+Task = SearchTask | PairTask
+
+
+def make_task(examples: Examples) -> Task:
+    return PairTask(examples) if examples.judges_pairs else SearchTask(examples)

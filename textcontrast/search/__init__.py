@@ -1,0 +1,1 @@
+"""Nearest neighbours, BM25 and the stored index."""

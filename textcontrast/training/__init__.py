@@ -1,0 +1,1 @@
+"""Settings, batches, the step and the loop."""

@@ -1,0 +1,49 @@
+"""Training across the processes that torchrun starts. With one process, each of these does nothing."""
+
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import TypeVar
+
+import torch
+from torch import Tensor, distributed
+
+from textcontrast.machine import process_count
+
+T = TypeVar("T")
+
+
+def own_device(device: torch.device) -> torch.device:
+    if process_count() == 1:
+        return device
+    if device.type != "cuda":
+        return torch.device("cpu")
+    torch.cuda.set_device(number := int(os.environ.get("LOCAL_RANK", 0)))
+    return torch.device("cuda", number)
+
+
+@contextmanager
+def joined(device: torch.device) -> Iterator[None]:
+    if process_count() == 1 or distributed.is_initialized():
+        yield
+        return
+    distributed.init_process_group("nccl" if device.type == "cuda" else "gloo")
+    try:
+        yield
+    finally:
+        distributed.destroy_process_group()
+
+
+def add_up(tensors: Iterable[Tensor]) -> None:
+    """Replace each tensor with its sum over all processes."""
+    if process_count() > 1:
+        for pending in [distributed.all_reduce(tensor, async_op=True) for tensor in tensors]:
+            pending.wait()
+
+
+def from_first(value: T) -> T:
+    """The first process's value, for nodes that share no disk."""
+    box = [value]
+    if process_count() > 1:
+        distributed.broadcast_object_list(box)
+    return box[0]

@@ -1,0 +1,165 @@
+"""`train`: from a user's data to a saved model and a verdict."""
+
+from __future__ import annotations
+
+import logging
+import os
+import tempfile
+from contextlib import ExitStack
+from dataclasses import dataclass
+from functools import cached_property, partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from textcontrast.console import log
+from textcontrast.data.load import Reader
+from textcontrast.data.roles import Columns
+from textcontrast.data.split import SplitBy
+from textcontrast.errors import InputError, require_choice
+from textcontrast.evaluation.evaluate import side_by_side
+from textcontrast.evaluation.report import Report
+from textcontrast.evaluation.scorers import embed
+from textcontrast.evaluation.tasks import PairTask, make_task
+from textcontrast.machine import parse_size, process_count, process_rank
+from textcontrast.model import DEFAULT_MODEL
+from textcontrast.model.checkpoint import ModelName, open_checkpoint, write_facts
+from textcontrast.model.encoder import Encoder
+from textcontrast.storage import write_json
+from textcontrast.training.batches import Batches
+from textcontrast.training.checks import check_direction
+from textcontrast.training.output import Output
+from textcontrast.training.parts import Parts, divide
+from textcontrast.training.recipe import choose_recipe
+
+if TYPE_CHECKING:
+    from textcontrast.training.history import Callback
+
+
+@dataclass
+class Run:
+    out: Path
+    report: Report
+    history: list[dict[str, Any]]
+    device: str | None = None
+
+    @cached_property
+    def encoder(self) -> Encoder:
+        return Encoder(self.out, device=self.device)
+
+
+def train(
+    data: Any,
+    out: str | os.PathLike[str] | None = None,
+    *,
+    model: ModelName = DEFAULT_MODEL,
+    test: Any = None,
+    corpus: Any = None,
+    holdout: float | None = None,
+    split_by: SplitBy = "anchors",
+    columns: Columns = None,
+    similar: str | int | None = None,
+    encoding: str | None = None,
+    loss: str | None = None,
+    epochs: int | None = None,
+    batch_size: int | None = None,
+    learning_rate: float | None = None,
+    seed: int = 0,
+    scale: float | None = None,
+    margin: float | None = None,
+    distance: str | None = None,
+    negatives: str | None = None,
+    warmup: float = 0.1,
+    weight_decay: float = 0.01,
+    max_length: int | None = None,
+    pooling: str | None = None,
+    query_prompt: str | None = None,
+    document_prompt: str | None = None,
+    revision: str | None = None,
+    device: str | None = None,
+    precision: str = "auto",
+    memory: str | int | None = None,
+    overwrite: bool = False,
+    resume: bool = False,
+    checkpoint_minutes: float = 5.0,
+    callback: Callback | None = None,
+) -> Run:
+    """Fine-tune `model` on `data`, save it in `out`, and score base, tuned and BM25 on held-out data.
+
+    Each keyword is the same-named flag of `textcontrast train`, whose `--help` explains it. `callback` receives
+    each step's `step`, `epoch`, `loss` and `learning_rate`. Without `out`, a temporary folder is used.
+    """
+    require_choice("precision", precision, ("auto", "float32", "bfloat16", "float16"))
+    first = process_rank() == 0
+    with ExitStack() as stack:
+        if not first:  # one process speaks for all
+            stack.callback(log.setLevel, log.level)
+            log.setLevel(logging.ERROR)
+        if out is None and process_count() > 1:
+            raise InputError("Training with several processes needs `out`.")
+        output = Output(Path(tempfile.mkdtemp(prefix="textcontrast-")) / "model" if out is None else out, overwrite)
+        if first:
+            output.check()
+        limit = parse_size(memory)
+        parts = divide(Reader(columns, similar, encoding), data, test, corpus, holdout, split_by, seed)
+        task = make_task(parts.test) if parts.test else None
+        base = open_checkpoint(
+            model,
+            revision=revision,
+            max_length=max_length,
+            pooling=pooling,
+            query_prompt=query_prompt,
+            document_prompt=document_prompt,
+        )
+        recipe = choose_recipe(
+            parts.train,
+            base.config,
+            loss=loss,
+            epochs=epochs,
+            batch_size=batch_size,
+            learning_rate=learning_rate,
+            seed=seed,
+            scale=scale,
+            margin=margin,
+            distance=distance,
+            negatives=negatives,
+            warmup=warmup,
+            weight_decay=weight_decay,
+        )
+        batches = Batches(parts.train, recipe)
+        if parts.train.kind == "labelled_pairs" and similar is None:
+            check_direction(parts.train, Encoder.of(base, device))
+        if first:
+            stack.enter_context(output.claimed())
+
+        from textcontrast.training.tune import Execution, tune  # torch takes seconds, so bad input fails before it
+
+        execution = Execution(device, precision, limit, resume, checkpoint_minutes, callback)
+        training, history = tune(base, parts.train, batches, recipe, execution, output)
+        if not first:
+            return Run(output.folder, Report(summary="The first process has the report."), history, device)
+
+        facts: dict[str, Any] = {"training": training | {"overlap_removed": parts.overlap}}
+        calibration = _calibration(parts)
+        if calibration:
+            tuned = Encoder(output.staging, device=device)
+            facts["threshold"] = calibration.threshold(calibration.score(partial(embed, tuned)))
+        # Opened now, because the tuned model may be about to replace it.
+        encoders = {"base": Encoder.of(base, device)} if task else {}
+        write_facts(output.staging, base, facts)
+        output.publish()
+        log.info("Saved the model in %s", output.name)
+
+        run = Run(output.folder, Report(), history, device)
+        if task:
+            encoders["tuned"] = Encoder(output.name, device=device)
+            run.report = side_by_side(task, encoders, calibration if isinstance(task, PairTask) else None)
+        run.report.training = facts["training"]
+        write_json(output.run / "report.json", run.report.to_dict())
+        return run
+
+
+def _calibration(parts: Parts) -> PairTask | None:
+    """The pairs that a threshold is chosen on: never the test, and the training pairs only for want of others."""
+    if parts.train.kind != "labelled_pairs":
+        return None
+    return PairTask(parts.validation or parts.train.sample(2000))
