@@ -9,14 +9,16 @@ if TYPE_CHECKING:
     from textcontrast.data.load import load_examples
     from textcontrast.evaluation.evaluate import evaluate
     from textcontrast.model.encoder import Encoder
+    from textcontrast.search.index import Index
     from textcontrast.training.train import train
 
 __version__ = "0.1.0"
-__all__ = ["Encoder", "InputError", "TrainingError", "evaluate", "load_examples", "train"]
+__all__ = ["Encoder", "Index", "InputError", "TrainingError", "evaluate", "load_examples", "train"]
 
 # Imported on first use, so that `import textcontrast` and `--help` are instant.
 _HOMES = {
     "Encoder": "model.encoder",
+    "Index": "search.index",
     "evaluate": "evaluation.evaluate",
     "load_examples": "data.load",
     "train": "training.train",

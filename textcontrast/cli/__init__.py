@@ -5,13 +5,15 @@ import sys
 import typer
 
 from textcontrast import __version__
-from textcontrast.cli import learning
+from textcontrast.cli import embedding, learning, searching
 from textcontrast.console import printable
 from textcontrast.errors import InputError, TrainingError
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
-for command in (learning.train, learning.evaluate):
+_LEARNING = (learning.train, learning.evaluate, learning.inspect)
+for command in (*_LEARNING, embedding.embed, embedding.export, searching.search, searching.serve):
     app.command(no_args_is_help=True)(command)
+app.add_typer(searching.index, name="index")
 
 
 @app.callback(invoke_without_command=True)

@@ -34,7 +34,7 @@ def train(
     scale: Annotated[float | None, flag("For mnrl and cosent. Default: 20.", RECIPE)] = None,
     margin: Annotated[float | None, flag("Default: 0.2 for triplet, 0.5 for contrastive.", RECIPE)] = None,
     distance: Annotated[str | None, flag("cosine (default) or euclidean, for triplet and contrastive.", RECIPE)] = None,
-    negatives: Annotated[str | None, flag("For triplet: semi-hard, hardest or all.", RECIPE)] = None,
+    negatives: Annotated[str | None, flag("For triplet, from the batch: semi-hard, hardest or all.", RECIPE)] = None,
     warmup: Annotated[float | None, flag("Share of the steps in which the rate rises. Default: 0.1.", RECIPE)] = None,
     weight_decay: Annotated[float | None, flag("Default: 0.01.", RECIPE)] = None,
     device: o.Device = None,
@@ -54,6 +54,7 @@ def train(
 def evaluate(
     data: o.Data,
     as_json: o.Json = False,
+    mode: Annotated[str | None, flag("hybrid also scores each model fused with BM25.")] = None,
     corpus: o.Corpus = None,
     columns: o.Columns = None,
     similar: o.Similar = None,
@@ -72,3 +73,28 @@ def evaluate(
     Example: textcontrast evaluate test.csv --model sentence-transformers/all-MiniLM-L6-v2 --model models/faq
     """
     show(tc.evaluate(**given(locals())), as_json)
+
+
+def inspect(
+    data: o.Data,
+    as_json: o.Json = False,
+    columns: o.Columns = None,
+    similar: o.Similar = None,
+    encoding: o.Encoding = None,
+    model: o.Model = None,
+    max_length: o.MaxLength = None,
+    query_prompt: o.QueryPrompt = None,
+    document_prompt: o.DocumentPrompt = None,
+    revision: o.Revision = None,
+) -> None:
+    """Show how data is read: its shape, columns, duplicates, conflicts and lengths.
+
+    Example: textcontrast inspect faq.csv
+    """
+    flags = given(locals())
+    from textcontrast.data.load import Reader
+    from textcontrast.evaluation.inspection import inspect_examples
+    from textcontrast.model.checkpoint import open_checkpoint
+
+    examples = Reader(columns, similar, encoding).load(data, quiet=True)
+    show(inspect_examples(examples, open_checkpoint(**o.model_flags(flags))), as_json)

@@ -17,6 +17,7 @@ Data = Annotated[
 ]
 Corpus = Annotated[list[str] | None, flag("More documents for the test to search among.", DATA)]
 Columns = Annotated[str | None, flag("Column roles by name or number, as in anchor=Frage,positive=Antwort.", DATA)]
+DocumentColumns = Annotated[str | None, flag("Column roles by name or number, as in text=body,id=sku.", DATA)]
 Similar = Annotated[str | None, flag("The label that marks a pair as similar.", DATA)]
 Encoding = Annotated[str | None, flag("The files' text encoding. Default: detected.", DATA)]
 Model = Annotated[str | None, flag("A Hub id or a folder. Default: sentence-transformers/all-MiniLM-L6-v2.", MODEL)]
@@ -33,6 +34,12 @@ Json = Annotated[bool, flag("Print the result as one JSON object.", None, "--jso
 def given(flags: dict[str, Any]) -> dict[str, Any]:
     """The flags that were set. The functions behind the commands own the defaults."""
     return {name: value for name, value in flags.items() if value is not None and name != "as_json"}
+
+
+def model_flags(flags: dict[str, Any]) -> dict[str, Any]:
+    """Take out those that say which model to open, and how."""
+    names = ("model", "max_length", "pooling", "query_prompt", "document_prompt", "revision", "precision", "device")
+    return {name: flags.pop(name) for name in names if name in flags}
 
 
 def show(result: Any, as_json: bool) -> None:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from textcontrast.data.examples import LINK, Examples, Kind, Reading, from_links
-from textcontrast.data.names import label_key, means_similar, to_number
+from textcontrast.data.names import is_missing, label_key, means_similar, to_number
 from textcontrast.data.roles import Roles, Wanted, choose_roles, describe_roles
 from textcontrast.data.table import MAX_TEXT_CHARACTERS, Table, as_text, as_texts, too_long
 from textcontrast.errors import InputError
@@ -56,7 +56,7 @@ def build_examples(table: Table, wanted: Wanted, similar: str | None, lenient: b
         own, others, opposites = as_texts(anchors[row]), partners(row), negatives(row)
         value = values.get(judged[row]) if judged else 1.0
         if row in headers or not own or not others or value is None:
-            reason = "that repeat the header" if row in headers else "with no text" if not own else None
+            reason = "repeating the header" if row in headers else "with no text" if not own else None
             reason = reason or ("with no positive" if kind != "classes" and not others else "with no label or score")
             reading.skipped.setdefault(reason, []).append(number)
             continue
@@ -72,6 +72,7 @@ def build_examples(table: Table, wanted: Wanted, similar: str | None, lenient: b
             for other in opposites:
                 flat.extend((left, texts.setdefault(other, len(texts)), 0, rows))
         rows += 1
+    reading.skip_blank(table.blank, numbers[0], numbers[-1])
     if not rows:
         raise NoRowsError(f"{table.name} has no usable rows: {'; '.join(reading.lines())}.")
     links = np.empty(len(flat) // 4, LINK)
@@ -117,7 +118,7 @@ def _values(
     kind: Kind, cells: list[str], similar: str | None, reading: Reading, where: Callable[[int], str]
 ) -> dict[str, float]:
     """The number that each spelling of a score or label stands for. How they were read goes into the notes."""
-    spellings = [cell for cell in dict.fromkeys(cells) if cell and cell.casefold() not in ("na", "n/a", "nan", "null")]
+    spellings = [cell for cell in dict.fromkeys(cells) if not is_missing(cell)]
     if not spellings:
         return {}
     values: dict[str, float] = {}

@@ -35,12 +35,12 @@ def _separator(lines: list[str], wanted: Collection[str]) -> str:
     in_first = [separator for separator in SEPARATORS if separator in lines[0]]
     if len(in_first) == 1 and known_names(lines[0].split(in_first[0]), wanted):
         return in_first[0]
-    if not in_first and known_names([lines[0].strip()], wanted) and any("," not in line for line in lines[1:3]):
+    if not in_first and known_names([lines[0].strip()], wanted):
         return _ONE_COLUMN
 
     import clevercsv
 
-    dialect = clevercsv.Detector().detect("".join(lines)[:30_000], delimiters=SEPARATORS)
+    dialect = clevercsv.Detector().detect("".join(lines)[:30_000].replace("\0", ""), delimiters=SEPARATORS)
     return dialect.delimiter if dialect and dialect.delimiter else _ONE_COLUMN
 
 

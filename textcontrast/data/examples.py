@@ -44,6 +44,10 @@ class Reading:
     skipped: dict[str, list[int]] = field(default_factory=dict)  # line or row numbers, by reason
     notes: list[str] = field(default_factory=list)
 
+    def skip_blank(self, numbers: list[int], first: int, last: int) -> None:
+        if among_rows := [number for number in numbers if first < number < last]:
+            self.skipped["left blank"] = among_rows
+
     def lines(self) -> list[str]:
         lines = ["; ".join(f"{role}: {', '.join(names)}" for role, names in self.columns.items())]
         for reason, numbers in self.skipped.items():

@@ -46,7 +46,12 @@ def to_number(text: str) -> float | None:
 
 def label_key(label: str) -> str:
     """One spelling for labels that differ in letter case or spacing, or as `1` and `1.0` do."""
-    return re.sub(r"^(-?\d+)[.,]0+$", r"\1", " ".join(label.casefold().split()))
+    return re.sub(r"^(-?\d+)([.,]0+|([.,]0+)?e\+?0+)$", r"\1", " ".join(label.casefold().split()))
+
+
+def is_missing(judgement: str) -> bool:
+    """For a pair's label or score. In a column of texts, these words are texts."""
+    return judgement.casefold() in ("", "na", "n/a", "#n/a", "nan", "null")
 
 
 def means_similar(key: str) -> bool | None:

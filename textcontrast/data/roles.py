@@ -3,10 +3,11 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from statistics import mean
 from typing import Any
 
-from textcontrast.data.names import ROLES, is_symmetric, label_key, means_similar, plain, role_of, to_number
+from textcontrast.data.names import ROLES, is_missing, is_symmetric, label_key, means_similar, plain, role_of, to_number
 from textcontrast.data.table import Table, as_texts
 from textcontrast.errors import InputError
 
@@ -48,9 +49,15 @@ class _Column:
         self.numeric = len(numbers) > 0.9 * len(self.sample)
         self.fractional = self.numeric and not all(number.is_integer() for number in numbers)
         self.values = {label_key(text) for text in self.sample}
-        self.counts_rows = self.numeric and numbers == [numbers[0] + step for step in range(len(numbers))]
+        rising = len(numbers) > 2 and all(a < b for a, b in pairwise(numbers))
+        self.counts_rows = self.numeric and not self.fractional and rising
         self.rating = self.fractional or (self.numeric and not self.counts_rows and max(map(abs, numbers)) <= 10)
-        self.yes_no = {means_similar(value) for value in self.values} == {True, False}
+        # A few stray values must not hide a label column: they are reported with their lines later.
+        verdicts = [means_similar(label_key(text)) for text in self.sample if not is_missing(text)]
+        graded = len(set(numbers)) > 2
+        self.yes_no = (
+            True in verdicts and False in verdicts and verdicts.count(None) <= 0.1 * len(verdicts) and not graded
+        )
         # Scripts without spaces have about two characters to a word.
         words = mean(
             [len(t.split()) + len(re.findall("[\u0e00-\u0e7f\u3040-\u9fff]", t)) / 2 for t in self.sample] or [0]
@@ -145,6 +152,10 @@ class _Chooser:
             single = roles.pop("anchor", None) or roles.pop("positive", None) or texts
             if not single:
                 raise self.error("no column holds texts", "anchor=COLUMN,positive=COLUMN")
+            hollow = [c for c in self.columns if not c.sample and role_of(c.name) in ("anchor", "positive")]
+            if hollow or (is_symmetric(single[0].name) and "label" not in self.given):
+                problem = f"the column {hollow[0]} is empty" if hollow else f"{single[0]} has no second text beside it"
+                raise self.error(problem, "anchor=COLUMN,positive=COLUMN", "text=COLUMN,label=COLUMN")
             roles["text"] = single
             return self.take_class()
         for role, column in zip(missing, texts, strict=False):
@@ -180,14 +191,16 @@ class _Chooser:
         candidates = self.named("label")
         if unnamed and not any(c.yes_no or c.rating for c in candidates):
             candidates += [c for c in self.free if (c.yes_no or c.rating) and not (c.bookkeeping or c.counts_rows)]
+            if not candidates and not self.table.header:  # repeated whole numbers, which no id would be
+                candidates = [c for c in self.free if c.numeric and len(c.values) < len(c.sample)]
         found = []
         for column in candidates:
             topical = plain(column.name) in ("category", "intent")
-            values = {label_key(text) for cell in column.cells for text in as_texts(cell)}
+            values = {label_key(text) for cell in column.cells for text in as_texts(cell) if not is_missing(text)}
             verdicts = [means_similar(value) for value in values]
-            if topical or verdicts == [True]:
+            if topical or verdicts in ([], [True]):
                 continue
-            if column.yes_no and not (column.numeric and len(values) > 2):
+            if column.yes_no:
                 found.append(("label", column))
             elif column.fractional or (column.rating and not plain(column.name).startswith("label") and unnamed):
                 found.append(("score", column))
@@ -211,7 +224,7 @@ class _Chooser:
             self.take_named(role)
         if "text" not in self.roles:
             texts = self.roles.get("positive") or self.named("positive") or self.named("anchor") or self.other_texts()
-            texts = texts or self.roles.pop("title", None) or self.free or self.columns
+            texts = texts or self.roles.pop("title", []) or self.free or self.columns
             if len(texts) != 1:
                 raise self.error("it is not clear which column holds the texts", *(f"text={c}" for c in texts[:5]))
             self.roles["text"] = texts

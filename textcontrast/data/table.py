@@ -22,6 +22,7 @@ class Table:
     rows: Iterator[Row]
     unit: str = "row"  # what the numbers in `rows` count
     notes: list[str] = field(default_factory=list)
+    blank: list[int] = field(default_factory=list)  # empty rows passed over so far
 
     def where(self, number: int) -> str:
         return f"{self.name}, {self.unit} {number}"
@@ -93,11 +94,20 @@ def from_records(name: str, records: Iterable[tuple[int, Any]], unit: str, wante
 
 def from_grid(name: str, grid: Iterable[Row], unit: str, wanted: Collection[str] = ()) -> Table:
     """A table from a sheet of cells, which may have titles above its header, or no header."""
-    filled = (row for row in grid if any(map(as_text, row[1])))
+    blank: list[int] = []
+
+    def filled_rows() -> Iterator[Row]:
+        for row in grid:
+            if any(map(as_text, row[1])):
+                yield row
+            else:
+                blank.append(row[0])
+
+    filled = filled_rows()
     head = list(islice(filled, HEADER_SEARCH_ROWS))
     start, has_header = _find_start([[as_text(cell) for cell in cells] for _, cells in head], wanted)
     header = [as_text(cell) for cell in head[start][1]] if has_header else []
-    table = Table(name, header, chain(head[start + has_header :], filled), unit)
+    table = Table(name, header, chain(head[start + has_header :], filled), unit, blank=blank)
     if start:
         table.notes.append(f"what stands above {unit} {head[start][0]} was taken for a title")
     return table

@@ -11,10 +11,10 @@ from textcontrast.data.documents import read_documents
 from textcontrast.data.examples import Examples, concatenate, with_documents
 from textcontrast.data.load import Reader
 from textcontrast.data.roles import Columns
-from textcontrast.errors import InputError
+from textcontrast.errors import InputError, require_choice
 from textcontrast.evaluation.report import KEYWORD_BASELINE, Report
-from textcontrast.evaluation.scorers import KeywordScores, Scorer, embed
-from textcontrast.evaluation.tasks import Measurement, PairTask, Task, make_task
+from textcontrast.evaluation.scorers import HybridScores, KeywordScores, Scorer, embed
+from textcontrast.evaluation.tasks import PairTask, Task, make_task
 from textcontrast.model import DEFAULT_MODEL
 from textcontrast.model.checkpoint import ModelName
 from textcontrast.model.encoder import Encoder, Precision
@@ -25,6 +25,7 @@ def evaluate(
     models: ModelName | Encoder | Sequence[ModelName | Encoder] = DEFAULT_MODEL,
     *,
     corpus: Any = None,
+    mode: str = "semantic",
     columns: Columns = None,
     similar: str | int | None = None,
     encoding: str | None = None,
@@ -39,12 +40,16 @@ def evaluate(
     """Score models on `data`, or on its test split where it has one. The verdict sets the last against the first.
 
     `corpus` adds documents to search among; for labelled texts it is searched in their place.
+    `mode="hybrid"` also scores each model fused with BM25.
     """
     reader = Reader(columns, similar, encoding)
     examples = reader.load(data)
     test = examples.test or examples.validation or examples
     if corpus is None and test is not examples and test.kind == "classes":
         corpus = examples
+    require_choice("mode", mode, ("semantic", "hybrid"))
+    if mode == "hybrid" and test.judges_pairs:
+        raise InputError(f"Hybrid mode is a way to search, and {test.kind} are scored without a search. Leave it out.")
     task = make_task(with_corpus(test, corpus, reader))
     models = [models] if isinstance(models, str | os.PathLike | Encoder) else list(models)
     if not models:
@@ -60,7 +65,7 @@ def evaluate(
         revision=revision,
     )
     encoders = [model if isinstance(model, Encoder) else load(model) for model in models]
-    return side_by_side(task, dict(zip(_labels(encoders), encoders, strict=True)))
+    return side_by_side(task, dict(zip(_labels(encoders), encoders, strict=True)), hybrid=mode == "hybrid")
 
 
 def with_corpus(test: Examples, corpus: Any, reader: Reader) -> Examples:
@@ -79,16 +84,24 @@ def with_corpus(test: Examples, corpus: Any, reader: Reader) -> Examples:
     return with_documents(test, [document.text for document in documents if document.text])
 
 
-def side_by_side(task: Task, encoders: dict[str, Encoder], calibration: PairTask | None = None) -> Report:
+def side_by_side(
+    task: Task, encoders: dict[str, Encoder], calibration: PairTask | None = None, hybrid: bool = False
+) -> Report:
     """A model's own threshold stands; the others take theirs from `calibration`, where given."""
 
-    def measure(scorer: Scorer, threshold: float | None) -> Measurement:
-        if threshold is None and calibration:
-            threshold = calibration.threshold(calibration.score(scorer))
-        return task.measure(task.score(scorer), threshold)
+    def calibrated(scorer: Scorer) -> float | None:
+        return calibration.threshold(calibration.score(scorer)) if calibration else None
 
-    measured = [(label, e.name, measure(partial(embed, e), e.threshold)) for label, e in encoders.items()]
-    return Report.of(task, [*measured, (KEYWORD_BASELINE, KEYWORD_BASELINE, measure(KeywordScores, None))])
+    keywords = task.score(KeywordScores)
+    measured = []
+    for label, encoder in encoders.items():
+        scores = task.score(scorer := partial(embed, encoder))
+        threshold = calibrated(scorer) if encoder.threshold is None else encoder.threshold
+        measured.append((label, encoder.name, task.measure(scores, threshold)))
+        if hybrid:
+            measured.append((f"{label} hybrid", f"{encoder.name} + BM25", task.measure(HybridScores(scores, keywords))))
+    measured.append((KEYWORD_BASELINE, KEYWORD_BASELINE, task.measure(keywords, calibrated(KeywordScores))))
+    return Report.of(task, measured)
 
 
 def _labels(encoders: list[Encoder]) -> list[str]:

@@ -8,6 +8,7 @@ import numpy as np
 from textcontrast.console import progress
 from textcontrast.model.encoder import Encoder
 from textcontrast.search.bm25 import BM25, terms_of
+from textcontrast.search.fusion import FUSION_DEPTH, fuse
 from textcontrast.search.neighbours import Ranking, nearest
 
 
@@ -57,3 +58,18 @@ class KeywordScores:
 
     def pairs(self, queries: np.ndarray, documents: np.ndarray) -> np.ndarray:
         return (self._counts[queries] * self._index.weights[documents]).sum(1)
+
+
+class HybridScores:
+    """Fused as `Index.search` fuses them. Only rankings are fused, so a given pair keeps its semantic score."""
+
+    def __init__(self, semantic: Scores, keyword: Scores) -> None:
+        self._parts = semantic, keyword
+        self.truncated = semantic.truncated
+
+    def top(self, queries: slice, k: int) -> list[Ranking]:
+        lists = zip(*(part.top(queries, FUSION_DEPTH) for part in self._parts), strict=True)
+        return [fuse(semantic, keyword, k) for semantic, keyword in lists]
+
+    def pairs(self, queries: np.ndarray, documents: np.ndarray) -> np.ndarray:
+        return self._parts[0].pairs(queries, documents)

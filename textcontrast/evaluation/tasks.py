@@ -1,6 +1,6 @@
 """What is measured for each shape of data: search, or the scoring of given pairs."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -80,7 +80,7 @@ class SearchTask:
             item, query, positive, negative = self._triplets.T
             wins = scores.pairs(query, positive) > scores.pairs(query, negative)
             values["triplet_accuracy"] = np.bincount(item, wins) / np.bincount(item)
-        statistics = {name: Statistic.mean(values[name]) for name in ("ndcg@10", "triplet_accuracy") if name in values}
+        statistics = {name: Statistic.mean(v) for name, v in values.items() if name in ("ndcg@10", "triplet_accuracy")}
         means = {name: float(value.mean()) for name, value in values.items()}
         return Measurement(means, statistics, scores.truncated, per_item=values["ndcg@10"])
 
@@ -118,6 +118,7 @@ class PairTask:
     def measure(self, scores: Scores, threshold: float | None = None) -> Measurement:
         """Without a `threshold` from other data, each fifth of the pairs is decided by that of the other four."""
         similarity, truth = scores.pairs(self._left, self._right), self.truth
+        formula: Callable[[np.ndarray, np.ndarray], float]
         if self.examples.kind == "scored_pairs":
             name, formula = "spearman", metrics.spearman
             others, threshold = {"pearson": metrics.pearson(similarity, truth)}, None

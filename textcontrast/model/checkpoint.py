@@ -11,6 +11,7 @@ import xxhash
 
 from textcontrast import __version__
 from textcontrast.errors import InputError, first_line, require_choice
+from textcontrast.model import DEFAULT_MODEL
 from textcontrast.model.families import padding_position
 from textcontrast.model.hub import has_vocabulary, locate
 from textcontrast.storage import write_json
@@ -94,7 +95,7 @@ def fingerprint(checkpoint: Checkpoint) -> str:
 
 
 def open_checkpoint(
-    model: ModelName,
+    model: ModelName = DEFAULT_MODEL,
     *,
     revision: str | None = None,
     max_length: int | None = None,
@@ -111,7 +112,7 @@ def open_checkpoint(
     config = read_json(folder / "config.json")
     tokenizer_config = read_json(folder / "tokenizer_config.json")
     _check_transformer(name, folder, config)
-    settings = next((read_json(file) for file in sorted(folder.glob("sentence_*_config.json"))), {})
+    settings: dict[str, Any] = next((read_json(file) for file in sorted(folder.glob("sentence_*_config.json"))), {})
     declared = read_json(root / "config_sentence_transformers.json")
     if (kind := declared.get("model_type", "SentenceTransformer")) != "SentenceTransformer":
         raise InputError(f"{name} is a {kind}, which does not give one dense vector a text. Choose an embedding model.")

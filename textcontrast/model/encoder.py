@@ -1,9 +1,10 @@
 """`Encoder`: texts in, vectors out."""
 
+import os
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
-from functools import cached_property, partial
+from functools import partial
 from threading import Lock
 from typing import Any, Literal, Protocol
 
@@ -15,6 +16,8 @@ from textcontrast.errors import InputError, require_choice
 from textcontrast.machine import has_nvidia_driver
 from textcontrast.model import DEFAULT_MODEL
 from textcontrast.model.checkpoint import Checkpoint, ModelName, Role, open_checkpoint
+from textcontrast.model.graph import SUPPORTED, can_build
+from textcontrast.model.runtime import OnnxEngine
 from textcontrast.model.tokens import Block, Tokenizer, Tokens, plan_blocks
 
 Vectors = NDArray[np.float32]
@@ -30,8 +33,10 @@ class Engine(Protocol):
     workers: int
     block_tokens: int
     padding: float
+    dimension: int
 
-    def __call__(self, block: Block) -> np.ndarray: ...
+    def __call__(self, block: Block, alone: bool) -> np.ndarray:
+        """`alone` says that no other block runs beside this one."""
 
 
 class Encoder:
@@ -61,9 +66,9 @@ class Encoder:
         self.__setstate__((checkpoint, precision, device))
 
     @classmethod
-    def of(cls, checkpoint: Checkpoint, device: str | None = None) -> "Encoder":
+    def of(cls, checkpoint: Checkpoint, device: str | None = None, precision: Precision = "float32") -> "Encoder":
         encoder = cls.__new__(cls)
-        encoder.__setstate__((checkpoint, "float32", device))
+        encoder.__setstate__((checkpoint, precision, device))
         return encoder
 
     def __getstate__(self) -> tuple[Any, ...]:
@@ -99,9 +104,9 @@ class Encoder:
         """For a model trained on labelled pairs, the similarity from which a pair counts as similar."""
         return self.checkpoint.facts.get("threshold")
 
-    @cached_property
+    @property
     def dimension(self) -> int:
-        return int(self._engine(self.tokenizer([""]).block(np.zeros(1, np.int64))).shape[1])
+        return self._engine.dimension
 
     def encode(
         self, texts: str | Iterable[str], role: Role = None, *, dim: int | None = None, long: Long = "cut"
@@ -144,7 +149,7 @@ class Encoder:
                 bar = stack.enter_context(progress("Embedding", len(places), "texts"))
             if bar is not None:
                 bar.update(len(places) - len(unique))
-            for slab in _slabs(unique):
+            for slab in slabs(unique):
                 if long == "cut":
                     tokens = self.tokenizer(unique[slab], prompt)
                     vectors[slab] = self._embed(tokens, bar, np.ones(len(tokens.lengths), np.int64))[:, :dim]
@@ -165,14 +170,15 @@ class Encoder:
         engine = self._engine
         vectors = np.empty((len(tokens.lengths), self.dimension), np.float32)
         blocks = list(plan_blocks(tokens.lengths, engine.block_tokens, engine.padding))[::-1]
+        alone = engine.workers == 1 or len(blocks) == 1
 
         def run(rows: np.ndarray) -> int:
-            vectors[rows] = engine(tokens.block(rows))
+            vectors[rows] = engine(tokens.block(rows), alone)
             return int(counts[rows].sum())
 
         with ExitStack() as stack:
             results: Iterable[int] = map(run, blocks)
-            if engine.workers > 1 and len(blocks) > 1:
+            if not alone:
                 pool = ThreadPoolExecutor(engine.workers)
                 stack.callback(partial(pool.shutdown, cancel_futures=True))  # so that Ctrl-C acts at once
                 results = pool.map(run, blocks)
@@ -185,21 +191,14 @@ class Encoder:
 
 
 def _start_engine(checkpoint: Checkpoint, precision: Precision, device: str | None) -> Engine:
-    from textcontrast.model.graph import can_build
-
     if device is None and precision == "float32" and has_nvidia_driver():
         import torch
 
-        device = "cuda" if torch.cuda.is_available() else None
+        device = f"cuda:{os.environ.get('LOCAL_RANK', 0)}" if torch.cuda.is_available() else None
     if device in (None, "cpu") and can_build(checkpoint):
-        from textcontrast.model.runtime import OnnxEngine
-
         return OnnxEngine(checkpoint, int8=precision == "int8")
     if precision == "int8":
-        raise InputError(
-            f"int8 runs on a CPU, for BERT, RoBERTa, DistilBERT and MPNet models with safetensors weights. "
-            f"Use float32 for {checkpoint.name}."
-        )
+        raise InputError(f"int8 takes a CPU and {SUPPORTED}. Use float32 for {checkpoint.name}.")
     from textcontrast.model.network import TorchEngine
 
     return TorchEngine(checkpoint, device or "cpu")
@@ -219,7 +218,7 @@ def _unique(texts: Iterable[str]) -> tuple[list[str], list[int]]:
     return list(numbers), places
 
 
-def _slabs(texts: list[str]) -> Iterator[slice]:
+def slabs(texts: list[str]) -> Iterator[slice]:
     start = characters = 0
     for index, text in enumerate(texts, 1):
         characters += len(text)

@@ -20,13 +20,19 @@ class Layer(NamedTuple):
 
 
 _BERT = Layer(
-    *(f"attention.self.{part}" for part in ("query", "key", "value")),
-    *("attention.output.dense", "attention.output.LayerNorm", "intermediate.dense", "output.dense", "output.LayerNorm"),
+    "attention.self.query",
+    "attention.self.key",
+    "attention.self.value",
+    "attention.output.dense",
+    "attention.output.LayerNorm",
+    "intermediate.dense",
+    "output.dense",
+    "output.LayerNorm",
 )
-_MPNET = Layer(*(f"attention.attn.{part}" for part in "qkvo"), "attention.LayerNorm", *_BERT[5:])
-_DISTILBERT = Layer(
-    *(f"attention.{part}_lin" for part in ("q", "k", "v", "out")),
-    *("sa_layer_norm", "ffn.lin1", "ffn.lin2", "output_layer_norm"),
+_MPNET = Layer._make([*(f"attention.attn.{part}" for part in "qkvo"), "attention.LayerNorm", *_BERT[5:]])
+_DISTILBERT = Layer._make(
+    [f"attention.{part}_lin" for part in ("q", "k", "v", "out")]
+    + ["sa_layer_norm", "ffn.lin1", "ffn.lin2", "output_layer_norm"]
 )
 _LAYERS = {
     "bert": _BERT,

@@ -11,6 +11,7 @@ from textcontrast.model.families import Family, Layer, family_of
 from textcontrast.model.weights import Weights
 
 WORDS = "embeddings.word_embeddings.weight"
+SUPPORTED = "a BERT, RoBERTa, DistilBERT or MPNet model with safetensors weights and mean, cls or max pooling"
 _ACTIVATIONS = ("Tanh", "Identity")
 
 
@@ -65,6 +66,7 @@ class Graph:
             width = read_json(folder / "config.json")["out_features"] if folder else width
         self._nodes.append(proto.node("Identity", [vectors], "sentence_embedding"))
 
+        self.dimension: int = width
         describe = proto.value_info
         inputs = [
             describe("input_ids", proto.INT64, ["texts", "tokens"]),
@@ -142,8 +144,8 @@ class Graph:
         # Seven bits a weight: with eight, pairs of products overflow the 16-bit sums of AVX2.
         step = np.maximum(np.abs(weight).max(1), 1e-12) / 63
         levels, scale = self._quantise(hidden)
-        product = self._op("MatMulInteger", levels, np.rint(weight / step[:, None]).astype(np.int8).T, np.uint8(128))
-        product = self._op("Mul", self._op("Cast", product, to=proto.FLOAT), step)
+        rounded = np.rint(weight / step[:, None]).astype(np.int8).T
+        product = self._op("MatMulIntegerToFloat", levels, rounded, 1.0, step, np.uint8(128), domain=proto.RUNTIME_OPS)
         return self._op("Add", self._op("Mul", product, scale), bias)
 
     def _quantise(self, hidden: str) -> tuple[str, str]:

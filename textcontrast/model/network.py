@@ -161,9 +161,9 @@ class TorchEngine:
 
     def __init__(self, checkpoint: Checkpoint, device: str | None) -> None:
         self._network = Network(checkpoint, choose_device(device))
-        self.padding = self._network.padding
+        self.padding, self.dimension = self._network.padding, self._network.dimension
         self.block_tokens = 2048 if self._network.device.type == "cpu" else 16384
 
     @torch.inference_mode()
-    def __call__(self, block: Block) -> np.ndarray:
+    def __call__(self, block: Block, alone: bool) -> np.ndarray:
         return self._network(block).cpu().numpy()

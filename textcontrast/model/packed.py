@@ -62,7 +62,11 @@ class PackedEncoder:
             widened = functional.gelu(self._linear(hidden, layer.widen))
             hidden = add_and_normalise(layer.output_norm, hidden, self._linear(widened, layer.narrow))
         places = to_device(np.flatnonzero(real), device)
-        return hidden.new_zeros(real.size, hidden.shape[1]).index_copy(0, places, hidden[: len(places)]).view(*real.shape, -1)
+        return (
+            hidden.new_zeros(real.size, hidden.shape[1])
+            .index_copy(0, places, hidden[: len(places)])
+            .view(*real.shape, -1)
+        )
 
     def _embed(self, ids: Ids, real: np.ndarray) -> Tensor:
         embeddings, padding, device = self._model.embeddings, self._family.padding_position, self._model.device

@@ -19,12 +19,13 @@ def _schema() -> Any:
 
 _onnx = _schema()
 FLOAT, INT64 = _onnx.TensorProto.FLOAT, _onnx.TensorProto.INT64
+RUNTIME_OPS = "com.microsoft"
 _TYPES = {"float32": FLOAT, "int64": INT64, "int8": _onnx.TensorProto.INT8, "uint8": _onnx.TensorProto.UINT8}
 _ATTRIBUTES = {int: ("i", "INT"), float: ("f", "FLOAT"), list: ("ints", "INTS")}
 
 
-def node(kind: str, inputs: list[str], output: str, **attributes: Any) -> Any:
-    message = _onnx.NodeProto(op_type=kind, input=inputs, output=[output])
+def node(kind: str, inputs: list[str], output: str, domain: str = "", **attributes: Any) -> Any:
+    message = _onnx.NodeProto(op_type=kind, input=inputs, output=[output], domain=domain)
     for name, value in attributes.items():
         field, tag = _ATTRIBUTES[type(value)]
         message.attribute.add(name=name, type=tag, **{field: value})
@@ -49,4 +50,5 @@ def value_info(name: str, kind: int, shape: Sequence[int | str]) -> Any:
 
 def model(nodes: list[Any], inputs: list[Any], output: Any, constants: list[Any]) -> bytes:
     graph = _onnx.GraphProto(name="encoder", node=nodes, input=inputs, output=[output], initializer=constants)
-    return _onnx.ModelProto(ir_version=9, opset_import=[{"version": 20}], graph=graph).SerializeToString()
+    sets = [{"domain": domain, "version": 1 if domain else 20} for domain in sorted({n.domain for n in nodes})]
+    return _onnx.ModelProto(ir_version=9, opset_import=sets, graph=graph).SerializeToString()

@@ -1,6 +1,7 @@
 """Embedding on a CPU with ONNX Runtime."""
 
 import os
+from threading import Lock
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,8 @@ from textcontrast.machine import cores
 from textcontrast.model.checkpoint import Checkpoint
 from textcontrast.model.graph import WORDS, Graph
 from textcontrast.model.tokens import Block
+
+_MOST_THREADS_FOR_A_BLOCK = 8
 
 
 def start_session(graph: Graph, threads: int) -> Any:
@@ -30,16 +33,22 @@ def start_session(graph: Graph, threads: int) -> Any:
 
 
 class OnnxEngine:
-    """One single-threaded worker a core, on blocks small enough to stay in that core's cache."""
+    """Bulk work runs one block a core, small enough for that core's cache. A lone block gets all the cores."""
 
     padding = 0.0
     block_tokens = 384
 
     def __init__(self, checkpoint: Checkpoint, int8: bool) -> None:
         self.workers = cores()
-        graph = Graph(checkpoint, int8, standalone=False)
-        self._words = graph.words
-        self._session = start_session(graph, int(os.environ.get("XT", 1)))
+        self._graph = Graph(checkpoint, int8, standalone=False)
+        self.dimension = self._graph.dimension
+        self._sessions: dict[tuple[int, int], Any] = {}
+        self._starting = Lock()
 
-    def __call__(self, block: Block) -> np.ndarray:
-        return self._session.run(None, {"input_ids": block.ids, WORDS: self._words})[0]
+    def __call__(self, block: Block, alone: bool) -> np.ndarray:
+        threads = min(self.workers, _MOST_THREADS_FOR_A_BLOCK) if alone else 1
+        key = os.getpid(), threads  # a session's threads do not survive a fork
+        if key not in self._sessions:
+            with self._starting:
+                self._sessions[key] = self._sessions.get(key) or start_session(self._graph, threads)
+        return self._sessions[key].run(None, {"input_ids": block.ids, WORDS: self._graph.words})[0]

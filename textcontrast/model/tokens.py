@@ -83,7 +83,8 @@ class Tokenizer:
         probe = backend.encode("a")
         body = [index for index, special in enumerate(probe.special_tokens_mask) if not special]
         self._opening, self._closing = probe.ids[: body[0]], probe.ids[body[-1] + 1 :]
-        self._room = checkpoint.max_length - len(self._opening) - len(self._closing)
+        self.specials = len(self._opening) + len(self._closing)
+        self.room = checkpoint.max_length - self.specials
         self._keep_end = checkpoint.tokenizer_config.get("truncation_side") == "left"
         self._padding = checkpoint.config.get("pad_token_id") or 0
 
@@ -92,14 +93,14 @@ class Tokenizer:
         parts = []
         for start in range(0, len(texts), _TEXTS_PER_CALL):
             bodies = self._beginnings([prompt + text for text in texts[start : start + _TEXTS_PER_CALL]])
-            kept = [body[-self._room :] if self._keep_end else body[: self._room] for body in bodies]
-            parts.append(self._pack(kept, prompt, sum(len(body) > self._room for body in bodies)))
+            kept = [body[-self.room :] if self._keep_end else body[: self.room] for body in bodies]
+            parts.append(self._pack(kept, prompt, sum(len(body) > self.room for body in bodies)))
         return parts[0] if len(parts) == 1 else Tokens.join(parts or [self._pack([], prompt, 0)])
 
     def windows(self, texts: Sequence[str], prompt: str = "") -> tuple[Tokens, Ids]:
         """Whole texts in even windows that fit, each behind the prompt, and the text that each window is from."""
         [lead] = self.split([prompt.rstrip()])
-        room = max(1, self._room - len(lead))
+        room = max(1, self.room - len(lead))
         windows, owners = [], []
         for owner, body in enumerate(self.split([prompt + text for text in texts])):
             rest = len(body) - len(lead)
@@ -107,7 +108,7 @@ class Tokenizer:
             edges = [len(lead) + rest * part // count for part in range(count + 1)]
             windows += [body[: len(lead)] + body[edges[part] : edges[part + 1]] for part in range(count)]
             owners += [owner] * count
-        return self._pack([window[: self._room] for window in windows], prompt, 0), np.array(owners, np.int64)
+        return self._pack([window[: self.room] for window in windows], prompt, 0), np.array(owners, np.int64)
 
     def split(self, texts: Sequence[str]) -> list[list[int]]:
         """All of each text's tokens, without the special ones."""
@@ -117,13 +118,20 @@ class Tokenizer:
             return [self.backend.encode(texts[0], add_special_tokens=False).ids]
         return [encoding.ids for encoding in self.backend.encode_batch_fast(texts, add_special_tokens=False)]
 
+    def standalone(self) -> Backend:
+        """A copy that cuts and pads by itself."""
+        backend = Backend.from_str(self.backend.to_str())
+        backend.enable_truncation(self.checkpoint.max_length, direction="left" if self._keep_end else "right")
+        backend.enable_padding(pad_id=self._padding, pad_token=backend.id_to_token(self._padding))
+        return backend
+
     def _beginnings(self, texts: list[str]) -> list[list[int]]:
         """Enough of each text's tokens to fill the model, without reading a huge text to its end."""
         if self._keep_end:
             return self.split(texts)
         bodies: list[list[int]] = [[]] * len(texts)
         pending = list(range(len(texts)))
-        enough = self._room + _SPARE_TOKENS
+        enough = self.room + _SPARE_TOKENS
         characters = enough * _CHARACTERS_PER_TOKEN
         while pending:
             for index, body in zip(pending, self.split([_cut(texts[i], characters) for i in pending]), strict=True):

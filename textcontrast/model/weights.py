@@ -17,9 +17,9 @@ class Weights:
     def __init__(self, folder: Path) -> None:
         self._path = path = folder / "model.safetensors"
         try:
-            with path.open("rb") as file:
-                size = int.from_bytes(file.read(8), "little")
-                entries = json.loads(file.read(min(size, 100 << 20)))
+            self._bytes = np.asarray(np.memmap(path, np.uint8, "r"))
+            size = int.from_bytes(self._bytes[:8].tobytes(), "little")
+            entries = json.loads(self._bytes[8 : 8 + min(size, 100 << 20)].tobytes())
         except ValueError as error:
             raise InputError(f"{path} is damaged. Restore it, or download it again.") from error
         self._start = 8 + size
@@ -38,9 +38,9 @@ class Weights:
         if entry is None or entry["dtype"] not in _TYPES:
             raise InputError(f"{self._path} lacks the weight {name}, or holds it quantised. Restore the full model.")
         start, stop = (self._start + offset for offset in entry["data_offsets"])
-        if stop > self._path.stat().st_size:
+        if stop > len(self._bytes):
             raise InputError(f"{self._path} is cut short. Restore it, or download it again.")
-        array = np.asarray(np.memmap(self._path, _TYPES[entry["dtype"]], "r", start, tuple(entry["shape"])))
+        array = self._bytes[start:stop].view(_TYPES[entry["dtype"]]).reshape(entry["shape"])
         if entry["dtype"] == "BF16":
             return (array.astype(np.uint32) << 16).view(np.float32)
         return np.require(array, np.float32, "A")

@@ -27,8 +27,8 @@ def batch_loss(recipe: Recipe, batch: Batch, anchors: Tensor, candidates: Tensor
     if recipe.loss == "mnrl":
         return losses.multiple_negatives_ranking(similarity, positive, tensor(batch.negative), recipe.scale)
 
-    # An anchor that came with negatives uses those; any other takes its own from the batch.
-    has_given = batch.given.any(1, keepdims=True)
+    # An anchor that came with negatives uses those alone, unless the user asks for mining.
+    has_given = batch.given.any(1, keepdims=True) & (recipe.negatives is None)
     negative = tensor(batch.given | (batch.negative & ~has_given))
     distances = losses.distance(similarity, kind)
     if recipe.loss == "triplet":

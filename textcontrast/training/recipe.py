@@ -38,7 +38,7 @@ def choose_recipe(examples: Examples, config: dict[str, Any], **given: Any) -> R
     batch_size = 64 if len(examples) >= 2000 else 32
     steps = max(1, len(examples) // max(1, given.get("batch_size", batch_size)))
     width = config.get("hidden_size") or config.get("dim") or config.get("d_model") or 768
-    defaults = {
+    defaults: dict[str, Any] = {
         "batch_size": batch_size,
         "epochs": min(4, math.ceil(60 / steps)),
         "learning_rate": float(f"{1e-4 * min(1, 384 / width) ** 1.5:.1g}"),

@@ -1,0 +1,160 @@
+"""Embedding a file of any size, in flat memory and in parts that outlive a kill."""
+
+import json
+import os
+import shutil
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import xxhash
+
+from textcontrast.console import counted, log, progress
+from textcontrast.data.documents import Document, read_documents
+from textcontrast.data.roles import Columns
+from textcontrast.data.sources import is_path, parts_of
+from textcontrast.errors import InputError, first_line
+from textcontrast.machine import process_count, process_rank
+from textcontrast.model.checkpoint import Role, fingerprint
+from textcontrast.model.encoder import Encoder, Long
+from textcontrast.storage import replacing
+
+_PART_ROWS = 4096
+_PART_CHARACTERS = 1_000_000
+
+
+@dataclass
+class Embedded:
+    out: str
+    rows: int
+    dimension: int
+    truncated: int
+
+    def to_dict(self) -> dict[str, Any]:
+        return asdict(self)
+
+    def __str__(self) -> str:
+        cut = f"; {counted(self.truncated, 'text')} cut (--long mean reads all of a text)" * bool(self.truncated)
+        return f"Wrote {counted(self.rows, 'vector')} of {self.dimension} dimensions to {self.out}{cut}"
+
+
+def embed_file(
+    encoder: Encoder,
+    data: Any,
+    out: str | os.PathLike[str],
+    *,
+    role: Role = None,
+    dim: int | None = None,
+    long: Long = "cut",
+    columns: Columns = None,
+    encoding: str | None = None,
+    overwrite: bool = False,
+) -> Embedded | None:
+    """Write a vector for each row, in input order. Under torchrun only the first process returns a result."""
+    path = Path(out).expanduser()
+    folder = path.with_name(path.name + ".parts")
+    if process_rank() == 0:
+        _check(path, data, overwrite)
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"--out {out} cannot be written: {first_line(error)}") from error
+    settings = [fingerprint(encoder.checkpoint), encoder.precision, encoder.checkpoint.prompt(role), dim, long]
+    files, rows = [], 0
+    try:
+        with progress("Embedding", None, "texts") as bar:
+            for number, part in enumerate(_parts(read_documents(data, columns, encoding))):
+                # A part's name says all that went into it, so one left by other data or settings is never taken.
+                files.append(folder / f"{xxhash.xxh3_128_hexdigest(json.dumps([settings, part]).encode())}.npz")
+                rows += len(part)
+                if number % process_count() != process_rank() or files[-1].exists():
+                    bar.update(len(part))
+                    continue
+                vectors, cut = encoder.encode_counting((d.text for d in part), role, dim=dim, long=long, bar=bar)
+                keys = json.dumps([[document.number, document.id] for document in part]).encode()
+                with replacing(files[-1]) as partial, partial.open("wb") as file:
+                    np.savez(file, vectors=vectors, truncated=cut, keys=np.frombuffer(keys, np.uint8))
+    finally:
+        if process_count() == 1 and not any(folder.iterdir()):
+            folder.rmdir()
+    if process_rank() != 0:
+        return None
+    while not all(file.exists() for file in files):  # torchrun ends this process if another one fails
+        time.sleep(0.2)
+    result = Embedded(os.fspath(out), rows, dim or encoder.dimension, 0)
+    with replacing(path) as partial:
+        write = _write_npy if path.suffix.lower() == ".npy" else _write_parquet
+        write(partial, path, result, _saved(files, result))
+    shutil.rmtree(folder)
+    return result
+
+
+def _ids_path(path: Path) -> Path:
+    return path.with_suffix(".ids.jsonl")
+
+
+def _check(path: Path, data: Any, overwrite: bool) -> None:
+    if path.suffix.lower() not in (".npy", ".parquet") or path.is_dir():
+        raise InputError(f"--out {path} must be a file that ends in .npy or .parquet.")
+    targets = [path, _ids_path(path)] if path.suffix.lower() == ".npy" else [path]
+    for target in filter(Path.exists, targets):
+        if any(is_path(source) and os.path.exists(source) and target.samefile(source) for source in parts_of(data)):
+            raise InputError(f"{target} is the input file. Give --out another name.")
+        if not overwrite:
+            raise InputError(f"{target} already exists. Give --overwrite, or another name.")
+
+
+def _parts(documents: Iterable[Document]) -> Iterator[list[Document]]:
+    part: list[Document] = []
+    characters = 0
+    for document in documents:
+        if len(part) == _PART_ROWS or characters >= _PART_CHARACTERS:
+            yield part
+            part, characters = [], 0
+        part.append(document)
+        characters += len(document.text)
+    yield part
+
+
+Saved = Iterator[tuple[np.ndarray, tuple[int, ...], tuple[str | None, ...]]]  # vectors, row numbers and ids
+
+
+def _saved(files: list[Path], result: Embedded) -> Saved:
+    for file in files:
+        with np.load(file) as part:
+            result.truncated += int(part["truncated"])
+            numbers, ids = zip(*json.loads(part["keys"].tobytes()), strict=True)
+            yield part["vectors"], numbers, ids
+
+
+def _write_npy(partial: Path, path: Path, result: Embedded, parts: Saved) -> None:
+    with partial.open("wb") as file, ExitStack() as stack:
+        header = {"descr": "<f4", "fortran_order": False, "shape": (result.rows, result.dimension)}
+        np.lib.format.write_array_header_1_0(file, header)
+        ids_file = None
+        for number, (vectors, _, ids) in enumerate(parts):
+            file.write(vectors.data)
+            if number == 0 and ids[0] is not None:
+                ids_file = stack.enter_context(stack.enter_context(replacing(_ids_path(path))).open("w"))
+                log.info("The ids go to %s, a line a row", _ids_path(path))
+            if ids_file:
+                ids_file.writelines(json.dumps(name) + "\n" for name in ids)
+        file.flush()
+    if not ids_file:
+        _ids_path(path).unlink(missing_ok=True)  # it belongs to the vectors that are being replaced
+
+
+def _write_parquet(partial: Path, path: Path, result: Embedded, parts: Saved) -> None:
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    schema = pa.schema({"id": pa.string(), "embedding": pa.list_(pa.float32(), result.dimension)})
+    with pq.ParquetWriter(partial, schema, use_dictionary=False, compression="none") as writer:
+        for vectors, numbers, ids in parts:
+            names = [str(number) if name is None else name for number, name in zip(numbers, ids, strict=True)]
+            embeddings = pa.FixedSizeListArray.from_arrays(vectors.ravel(), result.dimension)
+            writer.write_table(pa.table([names, embeddings], schema=schema))
