@@ -30,7 +30,7 @@ format: .venv/.dev
 	touch $@
 
 .venv/.installed: pyproject.toml .venv/.torch
-	$(BIN)/pip install -e .
+	$(BIN)/pip install -e ".[serve]"
 	touch $@
 
 .venv/.dev: pyproject.toml .venv/.torch

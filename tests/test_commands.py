@@ -42,6 +42,8 @@ def test_train_under_torchrun_then_evaluate(tiny, tmp_path, command, torchrun):
     ("arguments", "message"),
     [
         ("train absent.csv --out m", "absent.csv: no such file"),
+        ("embed mytexts --out v.npy", "mytexts: no such file"),
+        ("evaluate faq.csv --corpus corpsu", "corpsu: no such file"),
         ("train empty.csv --out m", "empty.csv has no rows"),
         ("train faq.csv --out faq.csv", "is a file"),
         ("train faq.csv --out m --model ./absent", "no such model folder"),

@@ -205,7 +205,9 @@ def test_blocks_cover_every_text_within_their_limits(lengths, budget, padding):
     lengths = np.array(lengths, np.int64)
     blocks = list(plan_blocks(lengths, budget, padding))
     assert sorted(row for block in blocks for row in block) == list(range(len(lengths)))
-    assert all(lengths[b[:-1]].sum() <= budget and lengths[b[-1]] <= lengths[b[0]] * (1 + padding) for b in blocks)
+    assert all(
+        (len(b) == 1 or lengths[b].sum() <= budget) and lengths[b[-1]] <= lengths[b[0]] * (1 + padding) for b in blocks
+    )
 
 
 def test_threads_pickles_and_worker_processes(tiny):

@@ -83,3 +83,9 @@ def test_the_threshold_is_never_fitted_to_the_pairs_that_it_decides(tiny):
 def test_known_figure_of_the_default_model(public_data):
     report = tc.evaluate(public_data / "stsb/en-test.csv")
     assert report.results[0]["metrics"]["spearman"] == pytest.approx(0.8203, abs=1e-4)
+
+
+def test_many_pairs_of_few_anchors_are_too_small_a_test(tiny):
+    rows = [(f"w{n % 4} " * 9, f"w{n % 4} " * 9 + f"w{n}" if n % 3 else f"w{n} w9", int(n % 3 > 0)) for n in range(200)]
+    report = tc.evaluate(rows, tiny())
+    assert report.comparisons[0]["too_small"] and "4 different anchors" in report.summary

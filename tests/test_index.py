@@ -268,3 +268,25 @@ def test_a_full_disk_leaves_the_index_as_it_was(tmp_path):
     )
     assert "Is the disk full?" in result.stderr
     assert len(tc.Index(tmp_path / "a")) == 50 * int(result.stdout.split()[-1])
+
+
+def test_an_encoder_whose_files_were_replaced_is_not_bound(tiny, tmp_path):
+    encoder = tc.Encoder(shutil.copytree(tiny(), tmp_path / "m"))
+    shutil.rmtree(tmp_path / "m")
+    shutil.copytree(tiny("mpnet"), tmp_path / "m")
+    with pytest.raises(tc.InputError, match="Open it anew"):
+        tc.Index(tmp_path / "a", encoder)
+
+
+def test_a_reader_in_a_read_only_folder_sees_later_writes(tmp_path, monkeypatch):
+    def add(name):
+        with tc.Index(tmp_path / "a", dimension=8) as writer:
+            writer.add(name, name, vectors=np.ones(8))
+
+    add("first")
+    with monkeypatch.context() as patch:
+        patch.setattr("os.access", lambda *_: False)
+        reader = tc.Index(tmp_path / "a")
+    assert len(reader) == 1
+    add("second")
+    assert len(reader.search(np.ones(8))) == 2

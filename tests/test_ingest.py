@@ -67,7 +67,7 @@ def test_tables_bring_ids_and_metadata_and_never_replace_each_others_rows(tiny, 
 
 
 def test_the_commands(tiny, tmp_path, docs, command):
-    (docs / "e.txt").write_text("w77 \x1b[2J [bold]plain")
+    (docs / "e.txt").write_text("w77 \x1b[2J [bold]plain" + " w77" * 50)
 
     def run(*arguments):
         result = command(*arguments, cwd=tmp_path)

@@ -100,3 +100,8 @@ def test_bm25_equals_the_formula(documents, query):
 def test_bm25_finds_words_in_any_script(query, found):
     documents = ["我的信用卡在哪里", "今天天气很好", "Die Straße ist gesperrt", "One payment", "मेरी किताब", "कब"]
     assert search(documents, query)[0].tolist() == found
+
+
+def test_a_cluster_is_drawn_whole():
+    statistic = Statistic.by_cluster(np.array([7, 3, 7, 5, 3, 7]), sorted)
+    assert (statistic.size, statistic.of(np.array([2, 0, 2]))) == (3, [0, 0, 1, 2, 2, 4, 5, 5])

@@ -38,6 +38,8 @@ def load(tmp_path, header, contents, **options):
         ("question,answer,label", "ask,reply,ones", "pairs", "question"),
         ("question,answer,published", "ask,reply,binary", "pairs", "question"),
         ("question,resolution,category", "ask,reply,topic", "pairs", "question"),
+        ("question,answer,score", "ask,reply,ones", "pairs", "question"),
+        ("query,passage,relevant", "ask,reply,binary", "labelled_pairs", "query"),
         ("text,query", "reply,ask", "pairs", "query"),
         ("ticket,Frage,Antwort", "code,ask,reply", "pairs", "Frage"),
         (None, "count,ask,reply", "pairs", "column 2"),
@@ -79,6 +81,7 @@ def test_shape_and_roles(tmp_path, header, contents, kind, anchor):
             "pairs",
         ),
         (None, "ask,reply,percent", "score=3", {"columns": "score=3"}, "scored_pairs"),
+        ("query,passage,label", "ask,reply,three", "ignore=label", {"columns": "ignore=label"}, "pairs"),
         ("premise,hypothesis,label", "ask,reply,three", "score=label", {"columns": "score=label"}, "scored_pairs"),
         ("sentence1,sentence2,label", "ask,reply,two topics", "--similar", {"similar": "cards"}, "labelled_pairs"),
         (
@@ -109,7 +112,8 @@ def test_ragged_negatives_in_every_spelling(tmp_path):
         {"anchor": "q1", "positive": positive, "negative_1": "n1", "negative_2": "n2"} for positive in ("p1", "p2")
     ]
     pd.DataFrame(lists).to_csv(tmp_path / "lists.csv")
-    for source in (lists, numbered, pd.DataFrame(numbered), tmp_path / "lists.csv"):
+    (tmp_path / "numpy.csv").write_text((tmp_path / "lists.csv").read_text().replace("', '", "' '"))
+    for source in (lists, numbered, pd.DataFrame(numbered), *tmp_path.iterdir()):
         examples = tc.load_examples(source)
         assert sorted(examples.pairs()) == [("q1", "p1"), ("q1", "p2"), ("q2", "p3")]
         assert [examples.texts_at(negatives) for _, _, negatives in triplets(examples)] == [["n1", "n2"]] * 2

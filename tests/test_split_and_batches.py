@@ -109,3 +109,16 @@ def test_a_huge_class_is_never_expanded():
 def test_settings_that_make_no_sense_say_why(data, settings, message):
     with pytest.raises(tc.InputError, match=message):
         batches_of(tc.load_examples(data), **settings)
+
+
+def test_a_corpus_does_not_turn_training_texts_into_queries():
+    rows = labelled_texts(300)
+    parts = divide(Reader(), rows[:200], None, rows[200:], None, "anchors", 0)
+    asked, trained = (set(part.texts_at(part.queries)) for part in (parts.test, parts.train))
+    assert len(asked) == 40 and not asked & trained
+
+
+def test_dissimilar_pairs_are_their_anchors_negatives_under_a_ranking_loss():
+    rows = [(f"query {n}", f"passage {n} {k}", int(k == 0)) for n in range(4) for k in range(3)]
+    [batch] = batches_of(tc.load_examples(rows), loss="mnrl").epoch(0)
+    assert batch.given.sum(1).tolist() == [2] * 4

@@ -52,7 +52,7 @@ def test_a_test_set_is_scored_as_evaluate_scores_it(tiny, tmp_path):
 
 def test_the_seed_decides_the_model_and_the_callers_random_state_is_kept(tiny, tmp_path):
     model, state = tiny(), torch.get_rng_state()
-    runs = [tc.train(topic_pairs(64), tmp_path / f"m{n}", model=model, seed=n // 2, **QUICK) for n in range(3)]
+    runs = [tc.train(topic_pairs(64), tmp_path / f"m{n}", model=model, seed=n // 2, **QUICK) for n in np.arange(3)]
     assert weights(runs[0]) == weights(runs[1]) != weights(runs[2])
     assert torch.equal(state, torch.get_rng_state())
     assert (runs[0].report.results, runs[0].report.verdict) == ([], None)

@@ -19,7 +19,7 @@ from textcontrast.data.roles import Columns
 from textcontrast.data.sources import is_path, parts_of
 from textcontrast.errors import InputError, first_line
 from textcontrast.machine import process_count, process_rank
-from textcontrast.model.checkpoint import Role, fingerprint
+from textcontrast.model.checkpoint import Role
 from textcontrast.model.encoder import Encoder, Long
 from textcontrast.storage import replacing
 
@@ -63,14 +63,16 @@ def embed_file(
         folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise InputError(f"--out {out} cannot be written: {first_line(error)}") from error
-    settings = [fingerprint(encoder.checkpoint), encoder.precision, encoder.checkpoint.prompt(role), dim, long]
-    files, rows = [], 0
+    settings = [encoder.fingerprint, encoder.precision, encoder.checkpoint.prompt(role), dim, long]
+    files, rows, named = [], 0, False
+    if process_count() > 1:
+        (folder / f"process-{process_rank()}").touch()
     try:
         with progress("Embedding", None, "texts") as bar:
             for number, part in enumerate(_parts(read_documents(data, columns, encoding))):
                 # A part's name says all that went into it, so one left by other data or settings is never taken.
                 files.append(folder / f"{xxhash.xxh3_128_hexdigest(json.dumps([settings, part]).encode())}.npz")
-                rows += len(part)
+                rows, named = rows + len(part), named or any(document.id is not None for document in part)
                 if number % process_count() != process_rank() or files[-1].exists():
                     bar.update(len(part))
                     continue
@@ -83,14 +85,24 @@ def embed_file(
             folder.rmdir()
     if process_rank() != 0:
         return None
-    while not all(file.exists() for file in files):  # torchrun ends this process if another one fails
-        time.sleep(0.2)
+    _wait_for(files, folder)
     result = Embedded(os.fspath(out), rows, dim or encoder.dimension, 0)
     with replacing(path) as partial:
-        write = _write_npy if path.suffix.lower() == ".npy" else _write_parquet
-        write(partial, path, result, _saved(files, result))
+        if path.suffix.lower() == ".npy":
+            _write_npy(partial, _ids_path(path), named, result, _saved(files, result))
+        else:
+            _write_parquet(partial, result, _saved(files, result))
     shutil.rmtree(folder)
     return result
+
+
+def _wait_for(files: list[Path], folder: Path) -> None:
+    """torchrun ends this process if another one fails, so only an unshared folder could keep it waiting."""
+    deadline = time.monotonic() + 120
+    while not all(file.exists() for file in files):
+        if time.monotonic() > deadline and len(list(folder.glob("process-*"))) < process_count():
+            raise InputError(f"Not every process has written to {folder}. Put --out on a disk that all nodes share.")
+        time.sleep(0.2)
 
 
 def _ids_path(path: Path) -> Path:
@@ -131,24 +143,23 @@ def _saved(files: list[Path], result: Embedded) -> Saved:
             yield part["vectors"], numbers, ids
 
 
-def _write_npy(partial: Path, path: Path, result: Embedded, parts: Saved) -> None:
-    with partial.open("wb") as file, ExitStack() as stack:
+def _write_npy(partial: Path, ids_path: Path, named: bool, result: Embedded, parts: Saved) -> None:
+    with ExitStack() as stack:
+        ids_file = stack.enter_context(stack.enter_context(replacing(ids_path)).open("w")) if named else None
+        file = stack.enter_context(partial.open("wb"))
         header = {"descr": "<f4", "fortran_order": False, "shape": (result.rows, result.dimension)}
         np.lib.format.write_array_header_1_0(file, header)
-        ids_file = None
-        for number, (vectors, _, ids) in enumerate(parts):
+        for vectors, _, ids in parts:
             file.write(vectors.data)
-            if number == 0 and ids[0] is not None:
-                ids_file = stack.enter_context(stack.enter_context(replacing(_ids_path(path))).open("w"))
-                log.info("The ids go to %s, a line a row", _ids_path(path))
             if ids_file:
                 ids_file.writelines(json.dumps(name) + "\n" for name in ids)
-        file.flush()
-    if not ids_file:
-        _ids_path(path).unlink(missing_ok=True)  # it belongs to the vectors that are being replaced
+    if named:
+        log.info("The ids are in %s, a line a row", ids_path)
+    else:
+        ids_path.unlink(missing_ok=True)  # it belongs to the vectors that are being replaced
 
 
-def _write_parquet(partial: Path, path: Path, result: Embedded, parts: Saved) -> None:
+def _write_parquet(partial: Path, result: Embedded, parts: Saved) -> None:
     import pyarrow as pa
     import pyarrow.parquet as pq
 

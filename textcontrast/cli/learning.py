@@ -96,5 +96,5 @@ def inspect(
     from textcontrast.evaluation.inspection import inspect_examples
     from textcontrast.model.checkpoint import open_checkpoint
 
-    examples = Reader(columns, similar, encoding).load(data, quiet=True)
+    examples = Reader(columns, similar, encoding).load(flags["data"], quiet=True)
     show(inspect_examples(examples, open_checkpoint(**o.model_flags(flags))), as_json)

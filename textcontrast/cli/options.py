@@ -1,6 +1,7 @@
 """Flags that several commands share."""
 
 import json
+from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Argument, Option
@@ -33,7 +34,10 @@ Json = Annotated[bool, flag("Print the result as one JSON object.", None, "--jso
 
 def given(flags: dict[str, Any]) -> dict[str, Any]:
     """The flags that were set. The functions behind the commands own the defaults."""
-    return {name: value for name, value in flags.items() if value is not None and name != "as_json"}
+    flags = {name: value for name, value in flags.items() if value is not None and name != "as_json"}
+    for name in flags.keys() & {"data", "test", "corpus"}:  # a list of plain strings would be taken for texts
+        flags[name] = flags[name][0] if len(flags[name]) == 1 else [Path(item) for item in flags[name]]
+    return flags
 
 
 def model_flags(flags: dict[str, Any]) -> dict[str, Any]:

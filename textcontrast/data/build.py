@@ -1,6 +1,7 @@
 """From a table and its roles to `Examples`."""
 
 import ast
+import re
 from array import array
 from collections.abc import Callable, Sequence
 from itertools import zip_longest
@@ -13,6 +14,9 @@ from textcontrast.data.names import is_missing, label_key, means_similar, to_num
 from textcontrast.data.roles import Roles, Wanted, choose_roles, describe_roles
 from textcontrast.data.table import MAX_TEXT_CHARACTERS, Table, as_text, as_texts, too_long
 from textcontrast.errors import InputError
+
+_QUOTED = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
+_LIST = re.compile(rf"\[\s*(?:(?:{_QUOTED})[\s,]*)*+\]")
 
 
 class NoRowsError(InputError):
@@ -105,11 +109,11 @@ def _texts_by_row(columns: list[Sequence[Any]], indexes: list[int]) -> Callable[
 
 
 def _with_lists(column: Sequence[Any]) -> Sequence[Any]:
-    """Undo what pandas does to a column of lists in a CSV file: `['one', 'two']`."""
-    if not all(cell in (None, "") or cell.startswith(("['", '["', "[]")) for cell in map(as_text, column)):
+    """Undo what a CSV file does to a column of lists: `['one', 'two']`, or from numpy `['one' 'two']`."""
+    if not all(isinstance(cell, str | None) and (not cell or _LIST.fullmatch(cell.strip())) for cell in column):
         return column
     try:
-        return [ast.literal_eval(cell) if isinstance(cell, str) and cell else cell for cell in column]
+        return [[ast.literal_eval(item) for item in re.findall(_QUOTED, cell or "")] for cell in column]
     except (SyntaxError, ValueError):
         return column
 
@@ -134,7 +138,7 @@ def _values(
         if verdict is None:
             raise InputError(
                 f"{where(cells.index(cell))}: does the label {cell[:40]!r} mean similar or not? Mend it, or name the "
-                'label that does with --similar. To ignore the column, give --columns "anchor=COLUMN,positive=COLUMN".'
+                "label that does with --similar. To ignore the column, give --columns ignore=COLUMN."
             )
         values[cell] = float(verdict)
     yes, no = (", ".join(cell for cell in values if values[cell] == side) or "none" for side in (1, 0))

@@ -67,8 +67,9 @@ def _metadata(table: Table, cells: Sequence[Any], hidden: list[int]) -> dict[str
 
 def is_text_table(path: Path, wanted: Collection[str], encoding: str | None) -> bool:
     """Whether a .txt file is a table with a header, as Excel's "Unicode text" is."""
-    first = next(text_lines(path, encoding), "") if suffix_of(path) == ".txt" else ""
-    return "\t" in first and known_names(first.split("\t"), wanted) > 0
+    lines = list(islice(filter(str.strip, text_lines(path, encoding)), 5)) if suffix_of(path) == ".txt" else []
+    known = known_names(lines[0].split("\t"), wanted) if lines and "\t" in lines[0] else 0
+    return known > 1 or (known == 1 and len({line.count("\t") for line in lines}) == 1)
 
 
 def _tables(source: Any, wanted: set[str], encoding: str | None) -> list[Table]:

@@ -88,6 +88,10 @@ class Examples:
         """Whether each row is scored by itself, with no search."""
         return self.kind in ("labelled_pairs", "scored_pairs")
 
+    @property
+    def for_testing(self) -> Examples:
+        return self.test or self.validation or self
+
     @cached_property
     def groups(self) -> Ids:
         """For each text, the first of its duplicates."""

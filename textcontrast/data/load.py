@@ -51,7 +51,8 @@ class Reader:
             wanted = self.wanted
             if splits:  # roles are chosen once, so that the splits cannot come out in different shapes
                 chosen = next(iter(splits.values())).readings[0].columns
-                wanted = {role: titles for role, titles in chosen.items() if role != "ignored"}
+                lenient = True
+                wanted = {role.replace("ignored", "ignore"): titles for role, titles in chosen.items()}
             try:
                 splits[name] = build_examples(table, wanted, self.similar, lenient)
             except NoRowsError as error:

@@ -10,7 +10,7 @@ _PATTERNS = {
     rf"|(positive|pos)(passages?|ctxs|docs?|text)|(answer|passage)text|{SYMMETRIC.replace('_', '[2b]')}",
     "negative": r"(hard)?(negatives?|negs?)(passages?|ctxs|docs?|text)?\d*",
     "text": r"texts?|sentences?|utterance|content|body",
-    "label": r"labels?|category|intent|class|is(duplicate|similar|paraphrase)",
+    "label": r"labels?|category|intent|class|(is)?(duplicate|similar|paraphrase|relevant|correct|match)",
     "score": r"scores?|similarity(score)?|relatedness(score)?|relevance",
     "title": r"title",
     "id": r"id|docid",

@@ -40,12 +40,17 @@ class Positives:
 
 
 def given_negatives(examples: Examples) -> tuple[Ids, Ids, Ids]:
-    """All negative texts, and for each positive link where those of its row start and stop."""
+    """All negative texts, and for each positive link where those given with it start and stop."""
     links = examples.links
-    negatives = links[links["value"] <= 0]
-    negatives = negatives[np.argsort(negatives["row"], kind="stable")]
-    rows = links["row"][links["value"] > 0]
-    return negatives["right"], np.searchsorted(negatives["row"], rows), np.searchsorted(negatives["row"], rows, "right")
+    # A labelled pair is a row by itself, so there it is the anchor that ties negatives to a positive.
+    ties = examples.groups[links["left"]] if examples.judges_pairs else links["row"]
+    positive = links["value"] > 0
+    order = np.flatnonzero(~positive)[np.argsort(ties[~positive], kind="stable")]
+    return (
+        links["right"][order],
+        ties[order].searchsorted(ties[positive]),
+        ties[order].searchsorted(ties[positive], "right"),
+    )
 
 
 def triplets(examples: Examples) -> Iterator[tuple[int, int, Ids]]:

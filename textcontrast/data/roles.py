@@ -27,8 +27,10 @@ def parse_columns(columns: Columns) -> Wanted:
         items = [(role, n) for role, names in given for n in (names if isinstance(names, list | tuple) else [names])]
     wanted: Wanted = {}
     for role, name in items:
-        if plain(role) not in ROLES or not str(name).strip():
-            raise InputError(f"--columns takes ROLE=COLUMN,... with the roles {', '.join(ROLES)}; got {columns!r}.")
+        if plain(role) not in (*ROLES, "ignore") or not str(name).strip():
+            raise InputError(
+                f"--columns takes ROLE=COLUMN,... with the roles {', '.join(ROLES)}, ignore; got {columns!r}."
+            )
         wanted.setdefault(plain(role), []).append(str(name).strip())
     return wanted
 
@@ -109,7 +111,7 @@ class _Chooser:
         return [column for column in self.free if role_of(column.name) == role]
 
     def take_named(self, role: str) -> None:
-        """Give a role to the column named for it. Lettered names such as `a` count only beside their partner."""
+        """Give a role to the column named for it. The name `a` counts only beside an anchor."""
         matches = self.named(role)
         if role in self.roles or not matches:
             return
@@ -181,43 +183,39 @@ class _Chooser:
         self.roles["label"] = labels
 
     def take_judgement(self, unnamed: bool) -> None:
-        """Find the score or two-valued label of a pair. A category beside a pair is no judgement."""
-        pair = f"anchor={self.roles['anchor'][0]},positive={self.roles['positive'][0]}"
-        if {"anchor", "positive"} <= self.given and not (self.named("score") or self.named("label")):
-            return
-        self.take_named("score")
-        if "score" in self.roles:
-            return
-        candidates = self.named("label")
+        """Find the score or two-valued label of a pair. `unnamed` lets a column of any name be that."""
+        if any(len(column.values) > 1 for column in self.named("score")):
+            return self.take_named("score")
+        candidates = [column for column in self.named("label") if plain(column.name) not in ("category", "intent")]
         if unnamed and not any(c.yes_no or c.rating for c in candidates):
-            candidates += [c for c in self.free if (c.yes_no or c.rating) and not (c.bookkeeping or c.counts_rows)]
-            if not candidates and not self.table.header:  # repeated whole numbers, which no id would be
-                candidates = [c for c in self.free if c.numeric and len(c.values) < len(c.sample)]
-        found = []
-        for column in candidates:
-            topical = plain(column.name) in ("category", "intent")
-            values = {label_key(text) for cell in column.cells for text in as_texts(cell) if not is_missing(text)}
-            verdicts = [means_similar(value) for value in values]
-            if topical or verdicts in ([], [True]):
-                continue
-            if column.yes_no:
-                found.append(("label", column))
-            elif column.fractional or (column.rating and not plain(column.name).startswith("label") and unnamed):
-                found.append(("score", column))
-            elif len(values) == 2 or None not in verdicts:
-                found.append(("label", column))
-            elif unnamed and (column.numeric or any(verdict is not None for verdict in verdicts)):
-                if {"anchor", "positive"} <= self.given:
-                    continue
-                flags = f"score={column}", f"label={column}", pair
-                raise self.error(f"{column} could be a grade, a label or a category to ignore", *flags)
-        if {"anchor", "positive"} <= self.given:
-            found = [(role, c) for role, c in found if role == "score" or c.yes_no]
+            candidates += [c for c in self.free if (c.yes_no or c.rating) and not (c.bookkeeping or role_of(c.name))]
+        if not candidates and not self.table.header:  # repeated whole numbers, which no id would be
+            candidates = [c for c in self.free if c.numeric and len(c.values) < len(c.sample)]
+        found = [(role, column) for column in candidates if (role := self.judgement_in(column, unnamed))]
         if sum(column.fractional for _, column in found) == 1:
             found = [(role, column) for role, column in found if column.fractional]
         if len(found) > 1:
             raise self.error("more than one column could judge the pairs", *(f"{role}={c}" for role, c in found))
         self.roles.update((role, [column]) for role, column in found)
+
+    def judgement_in(self, column: _Column, unnamed: bool) -> str | None:
+        """None for a category, which beside a pair is no judgement."""
+        values = {label_key(text) for cell in column.cells for text in as_texts(cell) if not is_missing(text)}
+        verdicts = [means_similar(value) for value in values]
+        if verdicts in ([], [True]):
+            return None
+        if column.yes_no:
+            return "label"
+        if column.fractional or (column.rating and role_of(column.name) != "label"):
+            return "score"
+        if len(values) == 2 or None not in verdicts:
+            return "label"
+        if (column.numeric and (unnamed or len(values) <= 6)) or (
+            not column.numeric and any(v is not None for v in verdicts)
+        ):
+            flags = (f"{role}={column}" for role in ("score", "label", "ignore"))
+            raise self.error(f"{column} could be a grade, a label or a category", *flags)
+        return None
 
     def for_documents(self) -> None:
         for role in ("text", "id", "title"):
@@ -240,7 +238,7 @@ def choose_roles(
     else:
         chooser.for_examples()
     for role, columns in chooser.roles.items():
-        if len(columns) > 1 and role not in ("positive", "negative"):
+        if len(columns) > 1 and role not in ("positive", "negative", "ignore"):
             raise chooser.error(f"only one column can be the {role}", f"{role}={columns[0]}")
     return {role: [column.index for column in chooser.roles[role]] for role in ROLES if role in chooser.roles}
 

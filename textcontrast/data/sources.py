@@ -24,8 +24,6 @@ def parts_of(source: Any) -> list[Any]:
         first = source[0]
         if not isinstance(first, str) or re.search(_FILE_ENDING, first.lower()) or os.path.exists(first):
             return list(source)
-        if len(source) == 1 and _is_hub_id(first):
-            return list(source)
     return [source]
 
 

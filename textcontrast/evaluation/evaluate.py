@@ -7,6 +7,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from textcontrast.data.documents import read_documents
 from textcontrast.data.examples import Examples, concatenate, with_documents
 from textcontrast.data.load import Reader
@@ -44,7 +46,7 @@ def evaluate(
     """
     reader = Reader(columns, similar, encoding)
     examples = reader.load(data)
-    test = examples.test or examples.validation or examples
+    test = examples.for_testing
     if corpus is None and test is not examples and test.kind == "classes":
         corpus = examples
     require_choice("mode", mode, ("semantic", "hybrid"))
@@ -76,7 +78,7 @@ def with_corpus(test: Examples, corpus: Any, reader: Reader) -> Examples:
     if test.kind == "classes":
         labelled = reader.load(corpus, lenient=True)
         joined = concatenate([labelled, test])
-        queries = joined.links["left"][len(labelled.links) :]
+        queries = joined.links["left"][len(labelled.links) :][np.isin(test.links["left"], test.queries)]
         return replace(joined, queries=queries, documents=labelled.queries, readings=test.readings)
     if isinstance(corpus, Examples):
         return with_documents(test, corpus.texts_at(corpus.documents))

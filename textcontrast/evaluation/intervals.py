@@ -23,6 +23,18 @@ class Statistic:
     def mean(cls, values: np.ndarray) -> "Statistic":
         return cls(len(values), lambda items: float(values[items].mean()))
 
+    @classmethod
+    def by_cluster(cls, clusters: np.ndarray, of: Callable[[np.ndarray], float]) -> "Statistic":
+        """Items of one cluster, such as the pairs of one query, are not independent and so are drawn together."""
+        order, sizes = np.argsort(clusters, kind="stable"), np.unique(clusters, return_counts=True)[1]
+        ends = np.cumsum(sizes)
+
+        def members(drawn: np.ndarray) -> np.ndarray:
+            counts = sizes[drawn]
+            return order[np.repeat(ends[drawn] - np.cumsum(counts), counts) + np.arange(counts.sum())]
+
+        return cls(len(sizes), lambda drawn: of(members(drawn)))
+
     @cached_property
     def value(self) -> float:
         return self.of(np.arange(self.size))

@@ -95,6 +95,10 @@ def _summary(comparison: dict[str, Any], size: dict[str, int]) -> str:
     label, rival, verdict = comparison["label"], comparison["against"], comparison["verdict"]
     if verdict != "no clear difference":
         return f"{label} is {verdict} than {rival}: {_figures(comparison)}."
-    items = counted(size["pairs"], "pair") if "pairs" in size else counted(size["queries"], "query", "queries")
+    items = (
+        counted(size["anchors"], "different anchor")
+        if "pairs" in size
+        else counted(size["queries"], "query", "queries")
+    )
     advice = f" With {items}, the test set is too small to tell: add rows." if comparison["too_small"] else ""
     return f"no clear difference between {label} and {rival}: {_figures(comparison)}.{advice}"

@@ -107,7 +107,8 @@ class PairTask:
         self.queries, self._left = np.unique(examples.links["left"], return_inverse=True)
         self.documents, self._right = np.unique(examples.links["right"], return_inverse=True)
         self.truth = examples.links["value"]
-        self.size = {"pairs": len(self.truth)}
+        self._anchors = examples.keys[examples.links["left"]]
+        self.size = {"pairs": len(self.truth), "anchors": len(np.unique(self._anchors))}
 
     def score(self, scorer: Scorer) -> Scores:
         return scorer(self.examples.texts_at(self.queries), self.examples.texts_at(self.documents))
@@ -126,7 +127,7 @@ class PairTask:
             name, formula = "average_precision", metrics.average_precision
             thresholds = self._cross_fitted(similarity) if threshold is None else np.array([threshold])
             others, threshold = metrics.decision_metrics(similarity >= thresholds, truth), float(np.median(thresholds))
-        statistic = Statistic(len(truth), lambda items: formula(similarity[items], truth[items]))
+        statistic = Statistic.by_cluster(self._anchors, lambda items: formula(similarity[items], truth[items]))
         return Measurement(
             {name: statistic.value, **others}, {name: statistic}, scores.truncated, threshold, similarity
         )

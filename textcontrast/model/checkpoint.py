@@ -175,7 +175,7 @@ def _max_length(
     if asked is not None:
         if not 3 <= asked <= most:
             raise InputError(f"max_length must be between 3 and {most} for {name}, not {asked}.")
-        return asked
+        return int(asked)
     length = min(settings.get("max_seq_length") or tokenizer_config.get("model_max_length") or most, most)
     return int(length) if length < 1_000_000 else _DEFAULT_MAX_LENGTH
 

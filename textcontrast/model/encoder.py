@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
-from functools import partial
+from functools import cached_property, partial
 from threading import Lock
 from typing import Any, Literal, Protocol
 
@@ -15,7 +15,7 @@ from textcontrast.console import counted, log, progress
 from textcontrast.errors import InputError, require_choice
 from textcontrast.machine import has_nvidia_driver
 from textcontrast.model import DEFAULT_MODEL
-from textcontrast.model.checkpoint import Checkpoint, ModelName, Role, open_checkpoint
+from textcontrast.model.checkpoint import Checkpoint, ModelName, Role, fingerprint, open_checkpoint
 from textcontrast.model.graph import SUPPORTED, can_build
 from textcontrast.model.runtime import OnnxEngine
 from textcontrast.model.tokens import Block, Tokenizer, Tokens, plan_blocks
@@ -79,8 +79,7 @@ class Encoder:
         self.checkpoint: Checkpoint = state[0]
         self.precision: Precision = state[1]
         self._device: str | None = state[2]
-        files = sorted(file for file in self.checkpoint.folder.iterdir() if file.suffix in (".safetensors", ".bin"))
-        self._stamp = [(file.stat().st_size, file.stat().st_mtime_ns) for file in files]
+        self._stamp = _stamp(self.checkpoint)
         if state[3:] and state[3] != self._stamp:
             raise InputError(f"{self.name} has changed since this Encoder was pickled. Open it anew.")
         self.truncated = 0  # texts cut to `max_length` so far
@@ -107,6 +106,13 @@ class Encoder:
     @property
     def dimension(self) -> int:
         return self._engine.dimension
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Read from the model's files, so they must still be the ones that were loaded."""
+        if not self.checkpoint.folder.is_dir() or _stamp(self.checkpoint) != self._stamp:
+            raise InputError(f"{self.name} has changed since this Encoder was opened. Open it anew.")
+        return fingerprint(self.checkpoint)
 
     def encode(
         self, texts: str | Iterable[str], role: Role = None, *, dim: int | None = None, long: Long = "cut"
@@ -188,6 +194,11 @@ class Encoder:
         if not np.isfinite(vectors).all():
             raise InputError(f"{self.name} gives vectors that are not finite: its weights are damaged.")
         return vectors
+
+
+def _stamp(checkpoint: Checkpoint) -> list[tuple[int, int]]:
+    files = sorted(file for file in checkpoint.folder.iterdir() if file.suffix in (".safetensors", ".bin"))
+    return [(file.stat().st_size, file.stat().st_mtime_ns) for file in files]
 
 
 def _start_engine(checkpoint: Checkpoint, precision: Precision, device: str | None) -> Engine:

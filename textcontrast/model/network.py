@@ -13,6 +13,7 @@ from torch.nn import functional
 
 from textcontrast.console import log
 from textcontrast.errors import InputError, first_line
+from textcontrast.machine import cores
 from textcontrast.model.checkpoint import Checkpoint, read_json
 from textcontrast.model.families import family_of
 from textcontrast.model.packed import PackedEncoder, to_device
@@ -56,6 +57,7 @@ class Network(nn.Module):
 
     def __init__(self, checkpoint: Checkpoint, device: torch.device, autocast: torch.dtype | None = None) -> None:
         super().__init__()
+        torch.set_num_threads(min(torch.get_num_threads(), cores()))  # torch does not see container limits
         self.checkpoint, self.device, self.autocast = checkpoint, device, autocast
         self.transformer = _load_transformer(checkpoint)
         self.heads = nn.Sequential(*(Dense(folder) if folder else Normalize() for folder in checkpoint.heads))

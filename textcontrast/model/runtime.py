@@ -1,7 +1,7 @@
 """Embedding on a CPU with ONNX Runtime."""
 
 import os
-from threading import Lock
+from threading import Lock, Semaphore
 from typing import Any
 
 import numpy as np
@@ -43,12 +43,21 @@ class OnnxEngine:
         self._graph = Graph(checkpoint, int8, standalone=False)
         self.dimension = self._graph.dimension
         self._sessions: dict[tuple[int, int], Any] = {}
-        self._starting = Lock()
+        self._starting, self._turns = Lock(), Semaphore(self.workers)
+        self._callers: list[None] = []  # an entry for each call under way
 
     def __call__(self, block: Block, alone: bool) -> np.ndarray:
-        threads = min(self.workers, _MOST_THREADS_FOR_A_BLOCK) if alone else 1
+        self._callers.append(None)
+        try:
+            with self._turns:  # a server's many threads would only push each other off the cores
+                threads = min(self.workers, _MOST_THREADS_FOR_A_BLOCK) if alone and len(self._callers) == 1 else 1
+                return self._session(threads).run(None, {"input_ids": block.ids, WORDS: self._graph.words})[0]
+        finally:
+            self._callers.pop()
+
+    def _session(self, threads: int) -> Any:
         key = os.getpid(), threads  # a session's threads do not survive a fork
         if key not in self._sessions:
             with self._starting:
                 self._sessions[key] = self._sessions.get(key) or start_session(self._graph, threads)
-        return self._sessions[key].run(None, {"input_ids": block.ids, WORDS: self._graph.words})[0]
+        return self._sessions[key]

@@ -54,7 +54,7 @@ class Tokens:
 
 
 def plan_blocks(lengths: Ids, budget: int, padding: float) -> Iterator[Ids]:
-    """Positions in `lengths`, shortest first, in blocks of about `budget` tokens.
+    """Positions in `lengths`, shortest first, in blocks of one text or at most `budget` tokens.
 
     A block's longest text is at most `1 + padding` times its shortest.
     """
@@ -67,7 +67,8 @@ def plan_blocks(lengths: Ids, budget: int, padding: float) -> Iterator[Ids]:
         stop = int(np.searchsorted(ordered, ordered[start] * (1 + padding), "right"))
         room = ends[stop - 1] - before
         share = room / -(-room // budget)  # even blocks, with no small one left over
-        stop = min(stop, int(np.searchsorted(ends, before + share)) + 1)
+        even, full = np.searchsorted(ends, before + share) + 1, np.searchsorted(ends, before + budget, "right")
+        stop = max(start + 1, min(stop, int(even), int(full)))
         yield order[start:stop]
         start = stop
 

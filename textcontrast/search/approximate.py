@@ -38,7 +38,7 @@ class Coverage:
     witness: int | None
     trained_on: int
     removed: int  # the store's count of removed passages at the time of training
-    probes: int = 1
+    probes: int = 0  # until it is tuned
     recall: float = 0.0
     checksum: str = ""
 
@@ -78,13 +78,9 @@ def load(path: Path, db: sqlite3.Connection, state: State) -> tuple[Any, Coverag
 
 def is_due(coverage: Coverage | None, state: State) -> bool:
     """Newer passages are searched exactly, until there are enough of them to be worth writing the file again."""
-    if not is_large(state):
-        return False
-    return (
-        coverage is None
-        or _is_outgrown(coverage, state)
-        or (state["last"] - coverage.last) * state["dimension"] > EXACT_VALUES / 10
-    )
+    if coverage is None or _is_outgrown(coverage, state):
+        return True
+    return bool(state["last"] - coverage.last > max(EXACT_VALUES / 10 / state["dimension"], state["passages"] / 32))
 
 
 def _is_outgrown(coverage: Coverage, state: State) -> bool:
@@ -119,7 +115,8 @@ def _update(path: Path, db: sqlite3.Connection, state: State) -> None:
     for keys, vectors in stored_vectors(db, coverage.last):
         index.add_with_ids(vectors, keys)
     coverage.last, coverage.version, coverage.witness = state["last"], state["version"], witness(db, state["version"])
-    coverage.probes, coverage.recall = _tune(index, db)
+    if not coverage.probes:
+        coverage.probes, coverage.recall = _tune(index, db)
     faiss = load_faiss()
     with replacing(path) as partial, partial.open("w+b") as file:
         faiss.write_index(index, faiss.PyCallbackIOWriter(file.write))

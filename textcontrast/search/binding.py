@@ -25,7 +25,7 @@ def bind(encoder: Encoder, index: Path) -> Binding:
         "max_length": checkpoint.max_length,
         "pooling": list(checkpoint.pooling),
         "prompts": checkpoint.prompts,
-        "fingerprint": fingerprint(checkpoint),
+        "fingerprint": encoder.fingerprint,
     }
 
 
@@ -33,7 +33,7 @@ def find_model(binding: Binding, index: Path, given: ModelName | Encoder | None,
     """The model that the user points to, else the first that matches where it was last seen."""
     cure = f"To embed the index with another model, run: textcontrast index reembed {index.name} --model MODEL"
     if isinstance(given, Encoder):
-        if (fingerprint(given.checkpoint), given.precision) == (binding["fingerprint"], binding["precision"]):
+        if (given.fingerprint, given.precision) == (binding["fingerprint"], binding["precision"]):
             return given
         raise InputError(f"{index} was made with {binding['name']}, and {given!r} gives other vectors. {cure}")
     folders = [folder for name in binding["folders"] if (folder := index.parent / name).is_dir()]

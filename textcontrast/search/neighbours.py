@@ -8,19 +8,19 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from textcontrast.machine import cores
+
 Ranking = tuple[NDArray[np.int64], NDArray[np.float32]]  # places and their scores, best first
 
 
 @cache
 def load_faiss() -> Any:
     # On macOS, faiss and torch each bring an OpenMP runtime, and the two crash when both start threads.
-    shares_openmp = sys.platform == "darwin" and "torch" in sys.modules
-    if shares_openmp:
+    if sys.platform == "darwin":
         os.environ.setdefault("KMP_DUPLICATE_LIB_OK", "TRUE")
     import faiss
 
-    if shares_openmp:
-        faiss.omp_set_num_threads(1)
+    faiss.omp_set_num_threads(1 if sys.platform == "darwin" else min(faiss.omp_get_max_threads(), cores()))
     return faiss
 
 

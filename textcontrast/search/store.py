@@ -42,22 +42,23 @@ class Store:
         self._read_lock, self._write_lock = RLock(), RLock()
         with self._translating():
             if not is_blank(path):
-                with closing(self._connect("immutable=1")) as untouched:  # this way leaves no files beside it
+                with closing(self._connect(untouched=True)) as untouched:  # this way leaves no files beside it
                     self._check(untouched)
             elif initial is None:
                 raise InputError(f"{path}: no such index. Name a model to create it.")
             else:
                 path.parent.mkdir(parents=True, exist_ok=True)
-            frozen = not os.access(path.parent, os.W_OK) and not Path(f"{path}-wal").exists()
-            self._writer = self._connect("immutable=1" if frozen else "mode=rwc")
+            self._read_only = path.exists() and not os.access(path.parent, os.W_OK)
+            self._stamp = self._file_stamp()
+            self._writer = self._connect()
             if initial is not None:
                 self._create(initial)
             self._check(self._writer)
-            if not frozen:
+            if not self._read_only:
                 self._writer.execute("PRAGMA journal_mode = WAL")
             self._writer.executescript("PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA busy_timeout = 500")
             self._writer.execute(f"PRAGMA journal_size_limit = {16 << 20}")
-            self._reader = self._connect("immutable=1" if frozen else "mode=rw")
+            self._reader = self._connect()
 
     def close(self) -> None:
         with self._write_lock, self._read_lock:
@@ -67,8 +68,12 @@ class Store:
     @contextmanager
     def reading(self, *, slow: bool = False) -> Iterator[tuple[sqlite3.Connection, State]]:
         """One consistent view. A `slow` one borrows the writer's connection, to keep the reader's free."""
-        db, lock = (self._writer, self._write_lock) if slow else (self._reader, self._read_lock)
-        with lock, self._translating():
+        with self._write_lock if slow else self._read_lock, self._translating():
+            if not slow and self._stamp != (stamp := self._file_stamp()):
+                self._reader.close()
+                self._stamp = stamp
+                self._reader = self._connect()
+            db = self._writer if slow else self._reader
             db.execute("BEGIN")
             try:
                 yield db, _state(db)
@@ -89,8 +94,12 @@ class Store:
             finally:
                 db.rollback()
 
-    def _connect(self, mode: str) -> sqlite3.Connection:
-        address = f"{self.path.as_uri()}?{mode}"
+    def _file_stamp(self) -> int | None:
+        """In a read-only folder with no writer at work, SQLite can only open the file as one that never changes."""
+        return self.path.stat().st_mtime_ns if self._read_only and not Path(f"{self.path}-wal").exists() else None
+
+    def _connect(self, *, untouched: bool = False) -> sqlite3.Connection:
+        address = f"{self.path.as_uri()}?immutable={int(untouched or self._stamp is not None)}"
         return sqlite3.connect(address, uri=True, timeout=60, isolation_level=None, check_same_thread=False)
 
     def _create(self, state: State) -> None:

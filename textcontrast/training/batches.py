@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from textcontrast.console import log
 from textcontrast.data.examples import Examples, Ids
 from textcontrast.data.relations import Positives, given_negatives
 from textcontrast.errors import InputError
@@ -32,14 +33,17 @@ class Batches:
         self._pairwise = examples.judges_pairs and recipe.loss in ("contrastive", "cosent")
         self._links = links = examples.links if self._pairwise else examples.links[examples.links["value"] > 0]
         self._check_signal()
+        if examples.judges_pairs and not self._pairwise:
+            log.info("With %s loss, a dissimilar pair counts only if its anchor also has a similar one", recipe.loss)
         if not self._pairwise:
             self._positives = Positives(examples)
             self._negatives, self._starts, stops = given_negatives(examples)
             self._available = stops - self._starts
             # A row's negatives are shared out among its positives, so that an epoch's cost stays linear.
-            self._quota = -(-self._available // np.bincount(links["row"])[links["row"]])
+            sharers = np.bincount(self._starts, self._available > 0).astype(np.int64)[self._starts]
+            self._quota = -(-self._available // np.maximum(sharers, 1))
         # Even batches: a last one of a few pairs would give a noisy step.
-        self.per_epoch = max(1, min(-(-len(links) // int(recipe.batch_size)), len(links) // 2))
+        self.per_epoch = max(1, min(-(-len(links) // recipe.batch_size), len(links) // 2))
 
     @property
     def anchors(self) -> Ids:

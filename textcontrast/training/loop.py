@@ -39,7 +39,7 @@ def fit(
     checkpoints: Checkpoints,
     history: History,
 ) -> None:
-    total = int(recipe.epochs) * batches.per_epoch
+    total = recipe.epochs * batches.per_epoch
     spread = _spread(network, inputs.tokens)
     devices = [] if network.device.type == "cpu" else [network.device.index or 0]
     # The caller's random state is left as it was.
@@ -109,7 +109,11 @@ class _Trainer:
                 seed = [self._recipe.seed, number]
                 compute_gradients(self._network, self._inputs.tokens, rows, scaled_loss, chunking, seed)
                 return losses[-1].detach()
-            except torch.OutOfMemoryError as error:
+            except RuntimeError as error:
+                if not isinstance(error, torch.OutOfMemoryError) and "out of memory" not in str(
+                    error
+                ):  # as MPS says it
+                    raise
                 # The other processes are already waiting for this one's share.
                 if process_count() > 1 or chunking.block_tokens <= 64:
                     raise TrainingError(

@@ -38,13 +38,15 @@ def plan_chunking(network: Network, tokens: Tokens, limit: int | None, scores: i
     # Weights that are still only mapped, their gradients, Adam's two moments, and the step's own copies.
     fixed = used + 4.5 * weights + _BYTES_PER_SCORE * scores + 100e6
     room = min(limit or most, most) - fixed
+    if _BYTES_PER_SCORE * scores > most:
+        raise InputError(f"The loss alone would take {_BYTES_PER_SCORE * scores / 1e9:.0f}GB. Lower --batch-size.")
     longest = int(tokens.lengths.max())
     if limit and limit - fixed < 2 * longest * per_token:
         needed = (fixed + 2 * longest * per_token) / 1e9 + 0.1
         raise InputError(
             f"This model and data need about {needed:.1f}GB to train. Raise --memory, or lower --max-length."
         )
-    while block > longest and 1.5 * (block + longest) * per_token > room:
+    while block > longest and 1.5 * block * per_token > room:
         block //= 2
     if not limit and network.device.type != "cuda":
         room /= 2  # a laptop has other work to do

@@ -72,17 +72,15 @@ class Output:
         for path in [*self.staging.rglob("*"), self.staging]:
             sync(path)
         try:
-            self.check()
-        except InputError as error:  # something was put there during training
+            self.check()  # something may have been put there during training
+            if self.folder.exists():
+                self.folder.rename(self._previous)
+            self.staging.rename(self.folder)
+        except (InputError, OSError) as error:
             kept = self.staging.rename(self.run / f"model.{os.getpid()}")
-            raise InputError(f"{error} The trained model is in {kept}.") from error
-        for stale in self.run.glob("report.*"):
-            stale.unlink()
-        if self.folder.exists():
-            self.folder.rename(self._previous)
-        self.staging.rename(self.folder)
+            raise InputError(f"The trained model is in {kept}, and could not be moved on: {error}") from error
         sync(self.folder.parent)
-        for spent in self.run.glob("*checkpoint.*"):
+        for spent in (*self.run.glob("*checkpoint.*"), *self.run.glob("report.json")):
             spent.unlink()
 
     def _tidy(self) -> None:

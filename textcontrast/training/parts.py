@@ -31,8 +31,7 @@ def divide(reader: Reader, data: Any, test: Any, corpus: Any, holdout: float | N
     validation = None if holdout == 0 else whole.validation
     held, own = None, 0
     if test is not None:
-        held = reader.load(test, lenient=True)
-        held = held.test or held
+        held = reader.load(test, lenient=True).for_testing
     elif holdout != 0:
         held, validation = (whole.test, validation) if whole.test else (validation, None)
 

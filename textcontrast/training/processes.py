@@ -14,11 +14,11 @@ T = TypeVar("T")
 
 
 def own_device(device: torch.device) -> torch.device:
-    if process_count() == 1:
-        return device
+    several = process_count() > 1
     if device.type != "cuda":
-        return torch.device("cpu")
-    torch.cuda.set_device(number := int(os.environ.get("LOCAL_RANK", 0)))
+        return torch.device("cpu") if several else device
+    # Seeds and NCCL act on the current device.
+    torch.cuda.set_device(number := int(os.environ.get("LOCAL_RANK", 0)) if several else device.index or 0)
     return torch.device("cuda", number)
 
 

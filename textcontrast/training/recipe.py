@@ -30,7 +30,8 @@ class Recipe:
 
 def choose_recipe(examples: Examples, config: dict[str, Any], **given: Any) -> Recipe:
     """The user's settings, checked, with a default for each that is None."""
-    given = {name: value for name, value in given.items() if value is not None}
+    # numpy's numbers, as a sweep gives them, could not be saved with the model.
+    given = {name: v.item() if hasattr(v, "item") else v for name, v in given.items() if v is not None}
     loss = str(given.pop("loss", _DEFAULT_LOSS.get(examples.kind, "mnrl"))).lower().replace("_", "-")
     loss = _ALIASES.get(loss, loss)
     require_choice("loss", loss, LOSSES)
@@ -74,7 +75,7 @@ def _check_ranges(recipe: Recipe, examples: Examples) -> None:
     smallest_batch = 3 if examples.kind == "classes" else 2
     for name, least in (("epochs", 1), ("batch_size", smallest_batch)):
         value = getattr(recipe, name)
-        if not (value >= least and float(value).is_integer()):
+        if not (isinstance(value, int) and value >= least):
             raise InputError(f"{name} must be a whole number of at least {least}, not {value}.")
     for name in ("learning_rate", "scale"):
         if not 0 < getattr(recipe, name) < math.inf:

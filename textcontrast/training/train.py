@@ -141,8 +141,8 @@ def train(
         facts: dict[str, Any] = {"training": training | {"overlap_removed": parts.overlap}}
         calibration = _calibration(parts)
         if calibration:
-            tuned = Encoder(output.staging, device=device)
-            facts["threshold"] = calibration.threshold(calibration.score(partial(embed, tuned)))
+            scores = calibration.score(partial(embed, Encoder(output.staging, device=device)))
+            facts["threshold"] = calibration.threshold(scores)
         # Opened now, because the tuned model may be about to replace it.
         encoders = {"base": Encoder.of(base, device)} if task else {}
         write_facts(output.staging, base, facts)

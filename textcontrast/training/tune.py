@@ -10,7 +10,7 @@ import xxhash
 from textcontrast.console import counted, log
 from textcontrast.data.examples import Examples
 from textcontrast.errors import InputError
-from textcontrast.machine import cores, process_count, process_rank
+from textcontrast.machine import process_count, process_rank
 from textcontrast.model.checkpoint import Checkpoint, fingerprint
 from textcontrast.model.fit import vocabulary_advice
 from textcontrast.model.network import Network, choose_device
@@ -44,7 +44,6 @@ def tune(
 ) -> tuple[dict[str, Any], list[dict[str, Any]]]:
     """Leave the tuned model in `output.staging`. Returns the facts of the run, and its steps."""
     started = time.perf_counter()
-    torch.set_num_threads(min(torch.get_num_threads(), cores()))
     device = processes.own_device(choose_device(execution.device))
     precision = _precision(execution.precision, device)
     if not base.unit_length:
