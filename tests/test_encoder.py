@@ -19,6 +19,7 @@ from sentence_transformers.sentence_transformer import modules
 from tiny import sentence
 
 import textcontrast as tc
+from textcontrast.model.graph import quantise_weight
 from textcontrast.model.network import TorchEngine
 from textcontrast.model.runtime import OnnxEngine
 from textcontrast.model.tokens import plan_blocks
@@ -155,6 +156,14 @@ def test_a_vector_does_not_depend_on_its_batch(precision):
     together = encoder.encode(SENTENCES + TEXTS)
     np.testing.assert_allclose(together[:30], [encoder.encode(text) for text in SENTENCES[:30]], atol=1e-6)
     assert (together * tc.Encoder().encode(SENTENCES + TEXTS)).sum(1).mean() > 0.99
+
+
+@given(st.integers(0, 10_000))
+def test_int8_weights_cannot_overflow_the_sums_of_avx2(seed):
+    weight = np.random.default_rng(seed).standard_t(3, (20, 16)).astype(np.float32)
+    levels, step = quantise_weight(weight)
+    assert 255 * np.abs(levels.astype(int).reshape(20, -1, 2).sum(2)).max() < 2**15
+    assert (np.abs(levels * step[:, None] - weight) <= 0.501 * step[:, None]).all()
 
 
 def test_any_iterable_in_input_order(tiny, monkeypatch):

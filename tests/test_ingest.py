@@ -17,7 +17,8 @@ trailer<</Root 1 0 R>>
 startxref
 0
 %%EOF"""
-HTML = "<title>The title</title><nav>menu</nav><script>f()</script><h1>w3</h1><p>a &lt;b&gt;\n <i>it</i>alic<br>next"
+HTML = """<title>The title</title><nav>menu</nav><script>f()</script><h1>w3<a href="#top">¶</a></h1>
+<p>a &lt;b&gt;\n <i>it</i>alic<br>next<pre>if a:\n  <b>b</b></pre>"""
 
 
 @pytest.fixture
@@ -36,7 +37,7 @@ def test_a_folder_is_read_updated_and_pruned(tiny, tmp_path, docs):
     result = index.add_files(docs)
     assert (result.added, list(result.unreadable), result.passed_over) == (4, ["docs/broken.pdf"], {".png": 1})
     texts = [index.get(f"docs/{name}").text for name in ("a.txt", "sub/b.MD", "c.html", "d.pdf")]
-    assert texts == ["w1 Größe für 5 €", "# w2", "w3\n\na <b> italic\nnext", "w4 w44"]
+    assert texts == ["w1 Größe für 5 €", "# w2", "w3\na <b> italic\nnext\n\nif a:\n  b", "w4 w44"]
 
     (docs / "a.txt").write_text("w5")
     (docs / "d.pdf").write_text("damaged since")
@@ -46,7 +47,7 @@ def test_a_folder_is_read_updated_and_pruned(tiny, tmp_path, docs):
         embedded.extend(texts) or encode(texts, *rest, **options)
     )
     result = index.add_files(docs)
-    assert (result.replaced, result.unchanged, result.removed, embedded) == (1, 1, 0, ["w5"])
+    assert (result.replaced, result.unchanged, result.outdated, embedded) == (1, 1, 1, ["w5"])
     assert index.add_files(docs / "a.txt", prune=True).removed == 0
     assert index.add_files(docs, prune=True).removed == 1
     assert sorted(index.sources()) == ["docs/a.txt", "docs/c.html", "docs/d.pdf", "mine"]
@@ -67,7 +68,7 @@ def test_tables_bring_ids_and_metadata_and_never_replace_each_others_rows(tiny, 
 
 
 def test_the_commands(tiny, tmp_path, docs, command):
-    (docs / "e.txt").write_text("w77 \x1b[2J [bold]plain" + " w77" * 50)
+    (docs / "e.txt").write_text("w77 \x1b[2J [bold]plain" + " w77" * 30)
 
     def run(*arguments):
         result = command(*arguments, cwd=tmp_path)
@@ -76,7 +77,7 @@ def test_the_commands(tiny, tmp_path, docs, command):
 
     assert "Not read: docs/broken.pdf" in run("index", "add", "a.index", "docs", "--model", tiny())
     assert "w77 \\x1b[2J [bold]plain" in run("search", "a.index", "w77", "--mode", "hybrid", "-k", 2)
-    assert run("index", "remove", "a.index", "docs/e.txt") == "Removed 1 document\n"
+    assert run("index", "remove", "a.index", "./docs/e.txt") == "Removed 1 document\n"
     run("index", "reembed", "a.index", "--model", tiny("mpnet"))
     facts = json.loads(run("index", "info", "a.index", "--json"))
     assert (facts["documents"], facts["model"], facts["search"]) == (4, str(tiny("mpnet")), "exact")

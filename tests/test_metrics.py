@@ -69,7 +69,10 @@ def test_the_verdict_comes_from_a_paired_interval(size, gain, noise, verdict, to
     change += gain - change.mean()
     result = compare(Statistic.mean(base + change), Statistic.mean(base))
     assert (result["verdict"], result["too_small"]) == (verdict, too_small)
-    assert np.ptp(result["interval"]) == pytest.approx(2 * 1.96 * change.std() / math.sqrt(size), rel=0.2)
+    if size < 30:
+        assert result["interval"] is None
+    else:
+        assert np.ptp(result["interval"]) == pytest.approx(2 * 1.96 * change.std() / math.sqrt(size), rel=0.2)
 
 
 def search(documents, query):

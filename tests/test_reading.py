@@ -140,6 +140,7 @@ def test_stray_quotes_swallow_no_rows(tmp_path):
         ("a.jsonl", b'{"query": "a", "pos": "b"}\n{"query": "c", "pos": \n', "line 2: not valid JSON"),
         ("a.json", b"[" * 100_000, "nested too deeply"),
         ("a.jsonl.gz", gzip.compress(b'{"query": "a", "pos": "b"}\n' * 99)[:-20], "cannot be read"),
+        ("a.json", b'{"reset": ["a b", "c d"], "ship": ["e f", "g h"]}', "one object with the keys reset, ship"),
         ("a.parquet", b"nothing", "cannot be read as Parquet"),
         ("a.xlsx", b"nothing", "cannot be read as a workbook"),
     ],

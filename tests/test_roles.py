@@ -19,6 +19,9 @@ COLUMNS = {
     "words": ["Yes", "no", "YES", "No"] * 3,
     "grade": [f"{n % 5},5" for n in range(12)],
     "three": [2, 0, 1] * 4,
+    "phrases": ["tech support", "billing issue"] * 6,
+    "chinese": ["技术", "销售", "售后"] * 4,
+    "name": [f"Blue kettle{n}" for n in range(12)],
     "percent": [90, 15, 40] * 4,
     "ones": [1] * 12,
 }
@@ -50,6 +53,9 @@ def load(tmp_path, header, contents, **options):
         ("Score,Sentence 1,Sentence 2", "grade,ask,reply", "scored_pairs", "Sentence 1"),
         ("sentence1,sentence2,label", "ask,reply,grade", "scored_pairs", "sentence1"),
         (None, "ask,reply,grade", "scored_pairs", "column 1"),
+        ("Nachricht,Kategorie", "ask,phrases", "classes", "Nachricht"),
+        ("内容,类别", "ask,chinese", "classes", "内容"),
+        (",0,1", "count,ask,reply", "pairs", "0"),
         ("intent,text", "topic,ask", "classes", "text"),
         ("question,category", "ask,topic", "classes", "question"),
         ("id,text,label", "code,ask,three", "classes", "text"),
@@ -76,12 +82,14 @@ def test_shape_and_roles(tmp_path, header, contents, kind, anchor):
         (
             "eins,zwei,drei",
             "ask,reply,other",
-            "anchor=eins,positive=zwei",
+            "anchor=zwei,positive=drei",
             {"columns": {"anchor": 1, "positive": "ZWEI"}},
             "pairs",
         ),
         (None, "ask,reply,percent", "score=3", {"columns": "score=3"}, "scored_pairs"),
         ("query,passage,label", "ask,reply,three", "ignore=label", {"columns": "ignore=label"}, "pairs"),
+        ("Product,Blurb,Price", "name,reply,grade", "ignore=Price", {"columns": "ignore=Price"}, "pairs"),
+        ("text1,text2,label", "ask,reply,topic", "holds billing, cards", {"columns": "ignore=label"}, "pairs"),
         ("premise,hypothesis,label", "ask,reply,three", "score=label", {"columns": "score=label"}, "scored_pairs"),
         ("sentence1,sentence2,label", "ask,reply,two topics", "--similar", {"similar": "cards"}, "labelled_pairs"),
         (
@@ -126,3 +134,9 @@ def test_one_stray_label_does_not_turn_judged_pairs_into_plain_ones():
         tc.load_examples([*rows, rows[0] | {"label": "unsure"}])
     with pytest.raises(tc.InputError, match="the column answer is empty"):
         tc.load_examples([row | {"answer": ""} for row in rows])
+
+
+def test_distances_and_withheld_labels(tmp_path):
+    assert load(tmp_path, "s1,s2,score", "ask,reply,grade", similar="low").links["value"][:2].tolist() == [-0.5, -1.5]
+    rows = [{"text1": f"a {n}", "text2": f"b {n}", "label": n % 3 - 1} for n in range(6)]
+    assert tc.load_examples(rows).links["value"].tolist() == [0, 1, 0, 1]

@@ -75,6 +75,7 @@ def test_the_search_api_gives_what_python_gives(port, paths):
     [
         ("/api/search", {"query": "w1", "filter": {}}, 400),
         ("/api/search", {"query": "w1", "where": {"n": {"near": 1}}}, 400),
+        ("/api/search?q=w1&where=n", None, 400),
         ("/api/search", {"query": "w1", "k": 10**6}, 400),
         ("/api/search", {"query": "w1", "index": "absent"}, 404),
         ("/api/search", {"query": ["w1"] * 65}, 413),

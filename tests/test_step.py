@@ -108,12 +108,13 @@ def test_training_only_the_used_rows_gives_the_same_gradient(tiny):
     assert torch.equal(compact[compact.any(1)], full[full.any(1)])
 
 
-def test_bfloat16_gradients_point_the_same_way(tiny):
-    case = Case(tiny(), autocast=torch.bfloat16)
+@pytest.mark.parametrize(("dtype", "error"), [(torch.bfloat16, 1e-3), (torch.float32, 1e-9)])
+def test_gradients_in_lower_precision_point_the_same_way(tiny, dtype, error):
+    case = Case(tiny(), autocast=dtype)
     ours, expected = (
         torch.cat([g.double().flatten() for g in found.values()]) for found in (case.ours(CHUNKED), case.stock())
     )
-    assert torch.cosine_similarity(ours, expected, dim=0) > 0.999
+    assert torch.cosine_similarity(ours, expected, dim=0) > 1 - error
 
 
 def test_the_gpu_attention_path_with_a_plain_kernel_in_its_place(tiny, monkeypatch):

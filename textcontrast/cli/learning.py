@@ -29,7 +29,9 @@ def train(
     loss: Annotated[str | None, flag("mnrl, triplet, contrastive or cosent. Default: by the data.", RECIPE)] = None,
     epochs: Annotated[int | None, flag("Passes over the data. Default: by its size.", RECIPE)] = None,
     batch_size: Annotated[int | None, flag("Anchors a step; any size fits in memory.", RECIPE)] = None,
-    learning_rate: Annotated[float | None, flag("The peak rate. Default: by the model's size.", RECIPE)] = None,
+    learning_rate: Annotated[
+        float | None, flag("The peak rate. Default: by the model's size.", RECIPE, "--learning-rate", "--lr")
+    ] = None,
     seed: Annotated[int | None, flag("For the split, the order and dropout. Default: 0.", RECIPE)] = None,
     scale: Annotated[float | None, flag("For mnrl and cosent. Default: 20.", RECIPE)] = None,
     margin: Annotated[float | None, flag("Default: 0.2 for triplet, 0.5 for contrastive.", RECIPE)] = None,

@@ -19,7 +19,7 @@ Data = Annotated[
 Corpus = Annotated[list[str] | None, flag("More documents for the test to search among.", DATA)]
 Columns = Annotated[str | None, flag("Column roles by name or number, as in anchor=Frage,positive=Antwort.", DATA)]
 DocumentColumns = Annotated[str | None, flag("Column roles by name or number, as in text=body,id=sku.", DATA)]
-Similar = Annotated[str | None, flag("The label that marks a pair as similar.", DATA)]
+Similar = Annotated[str | None, flag("The label of similar pairs; for scores, high or low.", DATA)]
 Encoding = Annotated[str | None, flag("The files' text encoding. Default: detected.", DATA)]
 Model = Annotated[str | None, flag("A Hub id or a folder. Default: sentence-transformers/all-MiniLM-L6-v2.", MODEL)]
 MaxLength = Annotated[int | None, flag("Tokens read of each text. Default: the model's own limit.", MODEL)]

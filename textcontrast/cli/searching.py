@@ -59,18 +59,17 @@ def add(
 @index.command(no_args_is_help=True)
 def remove(
     path: IndexFile,
-    ids: Annotated[list[str], Argument(help="Ids or sources, as search shows them.", show_default=False)],
+    ids: Annotated[list[str], Argument(help="Ids, files or folders.", show_default=False)],
     as_json: o.Json = False,
 ) -> None:
-    """Remove documents by id, or all that came from a file.
+    """Remove documents by id, or all that came from a file or folder.
 
     Example: textcontrast index remove docs.index docs/old.md
     """
+    from textcontrast.search.ingest import ids_named
+
     with tc.Index(path) as opened:
-        sources, asked = opened.sources(), set(ids)
-        if unknown := asked - sources.keys() - set(sources.values()):
-            raise InputError(f"{path} has no id or source {min(unknown)!r}, so nothing was removed.")
-        count = opened.remove([name for name, source in sources.items() if name in asked or source in asked])
+        count = opened.remove(ids_named(opened, ids))
     print(json.dumps({"removed": count}) if as_json else f"Removed {counted(count, 'document')}")
 
 
@@ -140,7 +139,11 @@ def search(
         )
         print(printable(f"{hit.score:5.3f}  {' '.join(' from '.join(names).split())}\n{passage}\n"))
     if not hits:
-        log.info("No document matches")
+        log.info(
+            "No document matches. Filters mind letter case, and take one --where each."
+            if where
+            else "The index is empty."
+        )
 
 
 def serve(

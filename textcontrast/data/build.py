@@ -13,7 +13,7 @@ from textcontrast.data.examples import LINK, Examples, Kind, Reading, from_links
 from textcontrast.data.names import is_missing, label_key, means_similar, to_number
 from textcontrast.data.roles import Roles, Wanted, choose_roles, describe_roles
 from textcontrast.data.table import MAX_TEXT_CHARACTERS, Table, as_text, as_texts, too_long
-from textcontrast.errors import InputError
+from textcontrast.errors import InputError, require_choice
 
 _QUOTED = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
 _LIST = re.compile(rf"\[\s*(?:(?:{_QUOTED})[\s,]*)*+\]")
@@ -131,8 +131,13 @@ def _values(
             if (number := to_number(cell)) is None:
                 raise InputError(f"{where(cells.index(cell))}: the score {cell[:40]!r} is not a number. Mend it.")
             values[cell] = number
-        reading.notes.append(f"scores run from {min(values.values()):g} to {max(values.values()):g}; higher is closer")
+        require_choice("For scores, similar", similar, ("high", "low", None))
+        span = f"{min(values.values()):g} to {max(values.values()):g}"
+        reading.notes.append(f"scores run from {span}; {similar or 'high'} means similar")
+        values = {cell: -number for cell, number in values.items()} if similar == "low" else values
         return values
+    if {"-1", "0", "1"} <= set(map(label_key, spellings)):  # beside 0 and 1, -1 marks an unlabelled pair
+        spellings = [cell for cell in spellings if label_key(cell) != "-1"]
     for cell in spellings:
         verdict = means_similar(label_key(cell)) if similar is None else label_key(cell) == label_key(similar)
         if verdict is None:

@@ -58,7 +58,9 @@ def _records(lines: Iterable[str], separator: str) -> Iterator[Row]:
 
     while current := pending.popleft() if pending else next(numbered, None):
         number, line = current
-        cells = None
+        cells: list[str] | None = None
+        if separator == "|" and not line.strip("|-: \n"):  # the rule under a Markdown table's header
+            continue
         if '"' in line:
             taken = [current]
             try:

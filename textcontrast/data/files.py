@@ -14,6 +14,20 @@ from textcontrast.data.delimited import read_delimited
 from textcontrast.data.table import HEADER_SEARCH_ROWS, Table, from_grid, from_records, is_list, known_names
 from textcontrast.errors import InputError, first_line
 
+TABLE_ENDINGS = (
+    ".csv",
+    ".tsv",
+    ".txt",
+    ".json",
+    ".jsonl",
+    ".ndjson",
+    ".parquet",
+    ".pq",
+    ".xlsx",
+    ".xlsm",
+    ".xls",
+    ".ods",
+)
 _WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
 _ENCODING_SAMPLE_BYTES = 8 << 20
 # Numbers keep their spelling, so that an id such as 1.10 stays itself.
@@ -87,20 +101,26 @@ def _read_json(name: str, lines: Iterator[str], wanted: Collection[str]) -> Tabl
         if second := next(numbered, None):
             records = ((n, _parse_json(name, line, n)) for n, line in chain([first, second], numbered))
             return from_records(name, records, "line", wanted)
-    return from_records(name, enumerate(_rows_of(name, document), 1), "row", wanted)
+    return from_records(name, enumerate(_rows_of(name, document, wanted), 1), "row", wanted)
 
 
-def _rows_of(name: str, document: Any) -> list[Any]:
+def _rows_of(name: str, document: Any, wanted: Collection[str]) -> list[Any]:
     if isinstance(document, list):
         return document
     if not isinstance(document, dict):
         raise InputError(f"{name} holds no rows. Save a list of objects, or one object a line.")
-    if document and all(isinstance(column, dict) for column in document.values()):  # as pandas saves by default
+    by_row = all(isinstance(column, dict) and not any(map(is_list, column.values())) for column in document.values())
+    if document and by_row:  # as pandas saves by default
         keys = dict.fromkeys(key for column in document.values() for key in column)
         return [{title: column.get(key) for title, column in document.items()} for key in keys]
     nested = [value for value in document.values() if isinstance(value, list) and value and isinstance(value[0], dict)]
     if len(nested) == 1 and known_names(document, ()) < 2:  # {"data": [...]}
         return nested[0]
+    if not known_names(document, wanted):  # its keys might be labels, splits or questions as well as columns
+        shown = ", ".join(list(document)[:5])[:100]
+        raise InputError(
+            f"{name} is one object with the keys {shown}. Save a list of rows, or name columns with --columns."
+        )
     return columns_to_rows(name, document)
 
 

@@ -5,10 +5,11 @@ import re
 # Two sentences of equal standing: a number beside them is likely to be their label.
 SYMMETRIC = r"(sentence|sent|text|string|question|s)_"
 _PATTERNS = {
-    "anchor": rf"anchors?|query|queries|questions?|q|premise|(query|question)text|{SYMMETRIC.replace('_', '[1a]')}",
-    "positive": r"(positives?|pos)\d*|answers?|a|passages?|context|documents?|doc|response|hypothesis"
+    "anchor": r"anchors?|query|queries|questions?|q|premise|prompt"
+    rf"|(query|question)text|{SYMMETRIC.replace('_', '[1a]')}",
+    "positive": r"(positives?|pos)\d*|answers?|a|passages?|context|documents?|doc|response|chosen|hypothesis"
     rf"|(positive|pos)(passages?|ctxs|docs?|text)|(answer|passage)text|{SYMMETRIC.replace('_', '[2b]')}",
-    "negative": r"(hard)?(negatives?|negs?)(passages?|ctxs|docs?|text)?\d*",
+    "negative": r"rejected|(hard)?(negatives?|negs?)(passages?|ctxs|docs?|text)?\d*",
     "text": r"texts?|sentences?|utterance|content|body",
     "label": r"labels?|category|intent|class|(is)?(duplicate|similar|paraphrase|relevant|correct|match)",
     "score": r"scores?|similarity(score)?|relatedness(score)?|relevance",

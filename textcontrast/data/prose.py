@@ -9,9 +9,9 @@ from textcontrast.errors import InputError, first_line
 
 PROSE_ENDINGS = (".txt", ".md", ".markdown", ".rst", ".html", ".htm", ".pdf")
 MAX_FILE_BYTES = 200_000_000
-_BLOCKS = "p,div,section,article,h1,h2,h3,h4,h5,h6,ul,ol,dl,dd,pre,table,blockquote,header,footer"
+_BLOCKS = "p,div,section,article,ul,ol,dl,dd,pre,table,blockquote,header,footer"
 # Stand-ins for the breaks that tags make, while the source's own line breaks are folded away.
-_PARAGRAPH, _LINE = "\ue000", "\ue001"
+_PARAGRAPH, _LINE, _HEADING, _SPACE = "\ue000", "\ue001", "\ue002", "\ue003"
 
 
 def read_prose(path: Path, encoding: str | None = None) -> tuple[str, str | None]:
@@ -51,12 +51,21 @@ def _read_html(source: str) -> tuple[str, str | None]:
     body = page.css_first("main, [role=main]") or page.body
     if body is None:
         return "", None
-    for selector, mark in ((_BLOCKS, _PARAGRAPH), ("br,li,dt,tr", _LINE), ("td,th", " ")):
+    for link in body.css("a[href^='#']"):
+        if link.text().strip() in ("¶", "#"):  # a heading's link to itself
+            link.remove()
+    for code in body.css("pre"):
+        code.replace_with(_PARAGRAPH + code.text().replace("\n", _LINE).replace(" ", _SPACE) + _PARAGRAPH)
+    marks = [(_BLOCKS, _PARAGRAPH, _PARAGRAPH), ("h1,h2,h3,h4,h5,h6", _PARAGRAPH, _HEADING)]
+    for selector, before, after in [*marks, ("br,li,dt,tr", _LINE, ""), ("td,th", " ", "")]:
         for node in body.css(selector):
-            node.insert_before(mark)
-            node.insert_after("" if mark == _LINE else mark)
-    text = " ".join(body.text().split())
-    text = re.sub(
-        f" ?[{_PARAGRAPH}{_LINE}][ {_PARAGRAPH}{_LINE}]*", lambda gap: "\n" * (1 + (_PARAGRAPH in gap[0])), text
-    )
-    return text, (title and " ".join(title.text().split())) or None
+            node.insert_before(before)
+            node.insert_after(after)
+    breaks = _PARAGRAPH + _LINE + _HEADING
+    text = re.sub(f" ?[{breaks}][ {breaks}]*", _break, " ".join(body.text().split())).replace(_SPACE, " ")
+    return text, " ".join(title.text().split()) if title else None
+
+
+def _break(gap: re.Match[str]) -> str:
+    """No blank line follows a heading, so that splitting keeps it with its text."""
+    return "\n\n" if _PARAGRAPH in gap[0] and _HEADING not in gap[0] else "\n"

@@ -16,12 +16,15 @@ Wanted = dict[str, list[str]]
 Roles = dict[str, list[int]]
 
 _SAMPLE_ROWS = 2000
+_UNSPACED = "[\u0e00-\u0e7f\u3040-\u9fff]"
 _BOOKKEEPING = r"|unnamed\d*|index(level\d+)?|idx|no|nr|row|.*id\d?|url|link|source|lang|language|split|date|author"
 
 
 def parse_columns(columns: Columns) -> Wanted:
     if isinstance(columns, str):
         items = [item.partition("=")[::2] for item in re.split(r",(?=\s*\w+\s*=)", columns)]
+    elif not isinstance(columns, Mapping | None):
+        raise InputError(f"columns maps roles to columns, as in {{'anchor': 'Frage'}}; got {columns!r}.")
     else:
         given = (columns or {}).items()
         items = [(role, n) for role, names in given for n in (names if isinstance(names, list | tuple) else [names])]
@@ -61,10 +64,9 @@ class _Column:
             True in verdicts and False in verdicts and verdicts.count(None) <= 0.1 * len(verdicts) and not graded
         )
         # Scripts without spaces have about two characters to a word.
-        words = mean(
-            [len(t.split()) + len(re.findall("[\u0e00-\u0e7f\u3040-\u9fff]", t)) / 2 for t in self.sample] or [0]
-        )
-        self.category = words < 2 and len(self.values) <= 0.6 * len(self.sample)
+        self.words = mean([max(len(t.split()), len(re.findall(_UNSPACED, t)) / 2) for t in self.sample] or [0])
+        variety = len(self.values) / max(1, len(self.sample))
+        self.category = (self.words < 2 and variety <= 0.6) or (bool(self.name) and self.words <= 3 and variety <= 0.25)
         self.bookkeeping = bool(self.name) and bool(re.fullmatch(_BOOKKEEPING, plain(self.name)))
         codes = sum(bool(re.fullmatch(r"[!-~]*[\d/@][!-~]*|[\d\s:./T+-]+", text)) for text in self.sample)
         self.prose = not (self.numeric or self.category or self.bookkeeping) and codes < 0.9 * len(self.sample)
@@ -100,7 +102,7 @@ class _Chooser:
     def error(self, problem: str, *flags: str) -> InputError:
         shown = ", ".join(f"{c} ({c.sample[0][:30]!r})" if c.sample else f"{c} (empty)" for c in self.columns[:20])
         cures = " or ".join(f'--columns "{flag}"' for flag in flags)
-        return InputError(f"{self.table.name}: {problem}. The columns are {shown}. Name them with {cures}.")
+        return InputError(f"{self.table.name}: {problem}. The columns are {shown}. Say which is which, as in {cures}.")
 
     @property
     def free(self) -> list[_Column]:
@@ -148,7 +150,8 @@ class _Chooser:
         if len(missing) == 2 and len(texts) == 3 and not self.table.header:
             missing.append("negative")
         if missing and len(texts) > len(missing):
-            flag = ",".join(f"{role}={column}" for role, column in zip(missing, texts, strict=False))
+            wordiest = sorted(sorted(texts, key=lambda c: -c.words)[: len(missing)], key=lambda c: c.index)
+            flag = ",".join(f"{role}={column}" for role, column in zip(missing, wordiest, strict=True))
             raise self.error("it is not clear which texts belong together", flag)
         if len(texts) < len(missing):
             single = roles.pop("anchor", None) or roles.pop("positive", None) or texts
@@ -178,7 +181,8 @@ class _Chooser:
                 f"{self.table.name} holds texts, but nothing that says which belong together. Training needs pairs "
                 "(a question and its answer) or a label for each text. Take pairs from tickets or search logs, or "
                 "have a language model write a few questions for each document; a few hundred are enough to start. "
-                'If two columns do belong together, name them with --columns "anchor=COLUMN,positive=COLUMN".'
+                f"If two of its columns ({', '.join(map(str, self.columns[:20]))}) do belong together, name them with "
+                '--columns "anchor=COLUMN,positive=COLUMN".'
             )
         self.roles["label"] = labels
 
@@ -204,17 +208,20 @@ class _Chooser:
         verdicts = [means_similar(value) for value in values]
         if verdicts in ([], [True]):
             return None
+        flags = [f"{role}={column}" for role in ("score", "label", "ignore")]
+        shorter, longer = sorted(self.roles[role][0].words for role in ("anchor", "positive"))
+        if column.name and not role_of(column.name) and longer > 2 * shorter:  # as a price beside a name and its text
+            raise self.error(f"it is not clear whether {column} judges the pairs", *flags)
         if column.yes_no:
             return "label"
         if column.fractional or (column.rating and role_of(column.name) != "label"):
             return "score"
         if len(values) == 2 or None not in verdicts:
             return "label"
-        if (column.numeric and (unnamed or len(values) <= 6)) or (
-            not column.numeric and any(v is not None for v in verdicts)
-        ):
-            flags = (f"{role}={column}" for role in ("score", "label", "ignore"))
-            raise self.error(f"{column} could be a grade, a label or a category", *flags)
+        symmetric = is_symmetric(self.roles["anchor"][0].name)
+        if (unnamed or len(values) <= 6) if column.numeric else (symmetric or any(v is not None for v in verdicts)):
+            listed = ", ".join(sorted(values)[:6])
+            raise self.error(f"{column} holds {listed[:100]}, and could be a grade, a label or a category", *flags)
         return None
 
     def for_documents(self) -> None:

@@ -6,12 +6,11 @@ from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from textcontrast.data.files import columns_to_rows, read_file
+from textcontrast.data.files import TABLE_ENDINGS, columns_to_rows, read_file, suffix_of
 from textcontrast.data.table import Table, from_records
 from textcontrast.errors import InputError, first_line
 
 _SPLIT_NAMES = {"train": ("train",), "validation": ("validation", "valid", "val", "dev"), "test": ("test",)}
-_FILE_ENDING = r"\.(csv|tsv|txt|json|jsonl|ndjson|gz|parquet|pq|xlsx?|xlsm|ods)$"
 
 
 def is_path(source: Any) -> bool:
@@ -22,7 +21,7 @@ def parts_of(source: Any) -> list[Any]:
     """Several files one by one; any other source, a list of texts included, is a single part."""
     if isinstance(source, list | tuple) and source and all(map(is_path, source)):
         first = source[0]
-        if not isinstance(first, str) or re.search(_FILE_ENDING, first.lower()) or os.path.exists(first):
+        if not isinstance(first, str) or suffix_of(Path(first)) in TABLE_ENDINGS or os.path.exists(first):
             return list(source)
     return [source]
 
@@ -77,7 +76,7 @@ def _with_label_names(records: Iterable[dict[str, Any]], features: Mapping[str, 
 
 def _is_hub_id(name: str) -> bool:
     """`owner/name` or `owner/name:config`, unless it looks like a mistyped local path."""
-    if not re.fullmatch(r"\w[\w.-]*/[\w.-]+(:[\w.-]+)?", name) or re.search(_FILE_ENDING, name.lower()):
+    if not re.fullmatch(r"\w[\w.-]*/[\w.-]+(:[\w.-]+)?", name) or suffix_of(Path(name)) in TABLE_ENDINGS:
         return False
     return not os.path.exists(name.split("/")[0])
 

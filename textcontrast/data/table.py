@@ -108,6 +108,8 @@ def from_grid(name: str, grid: Iterable[Row], unit: str, wanted: Collection[str]
     start, has_header = _find_start([[as_text(cell) for cell in cells] for _, cells in head], wanted)
     header = [as_text(cell) for cell in head[start][1]] if has_header else []
     table = Table(name, header, chain(head[start + has_header :], filled), unit, blank=blank)
+    if head and not has_header:
+        table.notes.append(f"no header was found, so {unit} {head[start][0]} is data")
     if start:
         table.notes.append(f"what stands above {unit} {head[start][0]} was taken for a title")
     return table
@@ -127,7 +129,8 @@ def _find_start(rows: list[list[str]], wanted: Collection[str]) -> tuple[int, bo
         return start, False
     columns = [[row[i] for row in body if i < len(row) and row[i]] for i in range(len(first))]
     recurs = any(name in column for name, column in zip(first, columns, strict=True))
-    if known_names(first, wanted) and not recurs:
+    numbered = first == ["", *map(str, range(len(first) - 1))]  # as pandas heads columns that have no names
+    if numbered or (known_names(first, wanted) and not recurs):
         return start, True
     if recurs or any(to_number(cell) is not None for cell in first):
         return start, False

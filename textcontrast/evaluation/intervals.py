@@ -56,7 +56,7 @@ def compare(candidate: Statistic, baseline: Statistic) -> dict[str, Any]:
     verdict = "better" if enough and low > 0 else "worse" if enough and high < 0 else "no clear difference"
     return {
         "difference": candidate.value - baseline.value,
-        "interval": [low, high],
+        "interval": [low, high] if enough else None,
         "verdict": verdict,
         "too_small": verdict == "no clear difference" and (not enough or (high - low) / 2 > _TOO_WIDE),
     }

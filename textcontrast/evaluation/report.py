@@ -87,8 +87,8 @@ class Report:
 
 
 def _figures(comparison: dict[str, Any]) -> str:
-    low, high = comparison["interval"]
-    return f"{title_of(comparison['metric'])} {comparison['difference']:+.3f} (95% interval {low:+.3f} to {high:+.3f})"
+    bounds = " (95% interval {:+.3f} to {:+.3f})".format(*comparison["interval"]) if comparison["interval"] else ""
+    return f"{title_of(comparison['metric'])} {comparison['difference']:+.3f}{bounds}"
 
 
 def _summary(comparison: dict[str, Any], size: dict[str, int]) -> str:

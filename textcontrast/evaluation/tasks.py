@@ -142,4 +142,8 @@ Task = SearchTask | PairTask
 
 
 def make_task(examples: Examples) -> Task:
+    if examples.judges_pairs and len(np.unique(examples.links["value"])) < 2:
+        raise InputError(
+            f"{examples.name}: every test pair has the same label or score, so nothing can be ranked. Add rows."
+        )
     return PairTask(examples) if examples.judges_pairs else SearchTask(examples)

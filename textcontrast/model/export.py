@@ -28,10 +28,9 @@ def export(
     folder = Path(out).expanduser()
     if folder.exists() and not folder.is_dir():
         raise InputError(f"--out {out} is a file. Name a folder.")
-    if any((folder / name).exists() for name in _FILES) and not (overwrite and (folder / "export.json").exists()):
-        raise InputError(
-            f"--out {out} already holds a model. Name another folder; --overwrite replaces only an export."
-        )
+    exported = (folder / "export.json").exists()
+    if any((folder / name).exists() for name in _FILES) and not (overwrite and exported):
+        raise InputError(f"--out {out} already holds a model. Name another folder{', or give --overwrite' * exported}.")
     if not can_build(checkpoint):
         raise InputError(f"{checkpoint.name} cannot be exported: that takes {SUPPORTED}.")
     if precision == "float32" and (checkpoint.folder / "model.safetensors").stat().st_size > 2e9:

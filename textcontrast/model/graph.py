@@ -141,11 +141,11 @@ class Graph:
         weight, bias = self._weights[f"{name}.weight"], self._weights[f"{name}.bias"]
         if not self._int8:
             return self._op("Gemm", hidden, weight, bias, transB=1)
-        # Seven bits a weight: with eight, pairs of products overflow the 16-bit sums of AVX2.
-        step = np.maximum(np.abs(weight).max(1), 1e-12) / 63
+        rounded, step = quantise_weight(weight)
         levels, scale = self._quantise(hidden)
-        rounded = np.rint(weight / step[:, None]).astype(np.int8).T
-        product = self._op("MatMulIntegerToFloat", levels, rounded, 1.0, step, np.uint8(128), domain=proto.RUNTIME_OPS)
+        product = self._op(
+            "MatMulIntegerToFloat", levels, rounded.T, 1.0, step, np.uint8(128), domain=proto.RUNTIME_OPS
+        )
         return self._op("Add", self._op("Mul", product, scale), bias)
 
     def _quantise(self, hidden: str) -> tuple[str, str]:
@@ -174,6 +174,16 @@ class Graph:
         weights = Weights(folder)
         parameters = [weights[name] for name in ("linear.weight", "linear.bias") if name in weights]
         return self._op(_activation(folder), self._op("Gemm", vectors, *parameters, transB=1))
+
+
+def quantise_weight(weight: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Levels, and the step of each output.
+
+    AVX2 adds each two neighbouring products in 16 bits, so two neighbouring levels may sum to 128 at most.
+    """
+    pairs = weight[:, :-1:2] + weight[:, 1::2]
+    step = np.maximum(np.maximum(np.abs(weight).max(1), np.abs(pairs).max(1)), 1e-12) / 127
+    return np.rint(weight / step[:, None]).astype(np.int8), step
 
 
 def _relative_buckets(reach: int) -> np.ndarray:

@@ -15,6 +15,7 @@ Attention = Callable[[Tensor], Tensor]  # [tokens, 3, heads, head size] to [toke
 
 # The CPU compiles and keeps a kernel for each shape, and the allocator reuses equal sizes best.
 _ROW_MULTIPLE = 32
+_WIDE_ONEDNN = torch.backends.cpu.get_cpu_capability() == "AVX512" and hasattr(torch.ops.mkldnn, "_linear_pointwise")
 
 
 def to_device(array: np.ndarray, device: torch.device) -> Tensor:
@@ -87,6 +88,13 @@ class PackedEncoder:
         return _Project.apply(inputs.to(projection.weight.dtype), projection)
 
 
+def _product(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """`functional.linear`, but through oneDNN in float32: torch's usual library leaves AMD's AVX-512 unused."""
+    if _WIDE_ONEDNN and inputs.dtype == torch.float32 and inputs.device.type == "cpu":
+        return torch.ops.mkldnn._linear_pointwise(inputs, weight, bias, "none", [], "")
+    return functional.linear(inputs, weight, bias)
+
+
 class _Projection:
     """Linear layers that read the same input, joined and cast once a step and not once a block."""
 
@@ -105,16 +113,16 @@ class _Project(torch.autograd.Function):
     def forward(ctx: Any, inputs: Tensor, projection: _Projection) -> Tensor:
         ctx.save_for_backward(inputs)
         ctx.projection = projection
-        return functional.linear(inputs, projection.weight, projection.bias)
+        return _product(inputs, projection.weight, projection.bias)
 
     @staticmethod
     def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor, None]:
         [gradient], [inputs], layers = gradients, ctx.saved_tensors, ctx.projection.layers
-        weights, biases = (gradient.T @ inputs).chunk(len(layers)), gradient.sum(0).chunk(len(layers))
+        weights, biases = _product(gradient.T, inputs.T).chunk(len(layers)), gradient.sum(0).chunk(len(layers))
         for layer, weight, bias in zip(layers, weights, biases, strict=True):
             for parameter, part in ((layer.weight, weight), (layer.bias, bias)):
                 parameter.grad = part.to(parameter.dtype) if parameter.grad is None else parameter.grad.add_(part)
-        return gradient @ ctx.projection.weight, None
+        return _product(gradient, ctx.projection.weight.T), None
 
 
 class _Dropout:

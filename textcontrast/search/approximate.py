@@ -142,7 +142,8 @@ def _sample(db: sqlite3.Connection, count: int, seed: int) -> tuple[np.ndarray, 
 
 def _train(db: sqlite3.Connection, state: State) -> Any:
     faiss = load_faiss()
-    lists = max(1, round(2 * math.sqrt(state["passages"])))
+    # More lists make queries quicker and building slower.
+    lists = max(round(2 * math.sqrt(state["passages"])), min(2000, state["passages"] // 50))
     index = faiss.index_factory(state["dimension"], f"IVF{lists},SQ8", faiss.METRIC_INNER_PRODUCT)
     index.cp.spherical, index.cp.min_points_per_centroid = True, 1
     index.train(_sample(db, 50 * lists, seed=0)[1])

@@ -75,7 +75,8 @@ def parse_conditions(conditions: list[str]) -> dict[str, Any]:
             raise InputError(f"--where takes NAME=VALUE, or a comparison such as 'year>=2020', not {condition!r}.")
         name, operator, value = match.groups()
         if operator in ("=", "=="):
-            where.setdefault(name, {}).setdefault("in", []).append(value)
+            decimal = [float(value)] if "." in value and _NUMBER.fullmatch(value) else []  # 9.50 is 9.5
+            where.setdefault(name, {}).setdefault("in", []).extend([value, *decimal])
         else:
             where.setdefault(name, {})[operator] = float(value) if _NUMBER.fullmatch(value) else value
     return where

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import os
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import asdict, dataclass, field
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from textcontrast.console import counted, printable, progress
 from textcontrast.data.documents import is_text_table, read_documents
+from textcontrast.data.files import TABLE_ENDINGS, suffix_of
 from textcontrast.data.prose import PROSE_ENDINGS, read_prose
 from textcontrast.data.roles import Columns
 from textcontrast.data.sources import is_path
@@ -31,6 +33,7 @@ class Ingested:
     replaced: int = 0
     unchanged: int = 0
     removed: int = 0
+    outdated: int = 0  # what pruning would remove
     unreadable: dict[str, str] = field(default_factory=dict)  # why, by source
     passed_over: Counter[str] = field(default_factory=Counter)  # files of other kinds in a folder, by ending
 
@@ -41,6 +44,10 @@ class Ingested:
         lines = [
             f"{self.added:,} added, {self.replaced:,} replaced, {self.unchanged:,} unchanged, {self.removed:,} removed"
         ]
+        if self.outdated:
+            lines.append(
+                f"Kept {counted(self.outdated, 'document')} that these paths no longer hold; --prune removes them."
+            )
         lines += [f"Not read: {reason}" for reason in self.unreadable.values()]
         if self.passed_over:
             endings = ", ".join(ending for ending, _ in self.passed_over.most_common(8))
@@ -86,24 +93,47 @@ def ingest(index: Index, paths: Any, prune: bool, columns: Columns, encoding: st
         reason = next(iter(result.unreadable.values()), f"Folders are searched for {', '.join(PROSE_ENDINGS)} files.")
         raise InputError(f"No document was found in {', '.join(map(str, roots))}. {reason}")
     result.added, result.replaced, result.unchanged = tally["added"], tally["replaced"], tally["unchanged"]
-    if prune:
-        named = {_source(root, home) for root in roots}
-        gone = [
-            name
-            for name, source in before.items()
-            if source and name not in seen and _is_gone(source, named, home, result)
-        ]
-        result.removed = index.remove(gone)
+    named = {_source(root, home) for root in roots}
+    gone = _gone(before, seen, named, home, result.unreadable)
+    result.removed, result.outdated = (index.remove(gone), 0) if prune else (0, len(gone))
     index.maintain()
     return result
 
 
-def _is_gone(source: str, named: set[str], home: Path, result: Ingested) -> bool:
-    """For a document that this run did not meet. What could not be read, or was not looked at, is not gone."""
-    lineage = {source, *(_source(folder, home) for folder in (home / source).parents)}
-    if lineage & result.unreadable.keys() or not lineage & named:
-        return False
-    return source in named or not os.path.lexists(home / source)
+def ids_named(index: Index, names: list[str]) -> list[str]:
+    """The documents that have these ids, or came from these files or folders."""
+    home, sources = index.path.parent, index.sources()
+    lineages = {source: _lineage(source, home) for source in set(sources.values()) if source}
+    found = []
+    for name in names:
+        spellings = {name, _source(Path(name).expanduser(), home)} if name and name not in sources else set()
+        matches = (
+            [name]
+            if name in sources
+            else [i for i, source in sources.items() if source and lineages[source] & spellings]
+        )
+        if not matches:
+            raise InputError(f"{index.path} has no id or source {name!r}, so nothing was removed.")
+        found += matches
+    return found
+
+
+def _gone(
+    before: dict[str, str | None], seen: Collection[str], named: set[str], home: Path, unread: Collection[str]
+) -> list[str]:
+    """What could not be read, or was not looked at, is not gone."""
+
+    @cache
+    def is_gone(source: str) -> bool:
+        lineage = _lineage(source, home)
+        looked_at = bool(lineage & named) and not any(place in unread for place in lineage)
+        return looked_at and (source in named or not os.path.lexists(home / source))
+
+    return [name for name, source in before.items() if source and name not in seen and is_gone(source)]
+
+
+def _lineage(source: str, home: Path) -> set[str]:
+    return {source, *(_source(folder, home) for folder in (home / source).parents)}
 
 
 def _source(path: Path, home: Path) -> str:
@@ -136,6 +166,8 @@ def _records(path: Path, source: str, columns: Columns, encoding: str | None) ->
         if len(text) > MAX_DOCUMENT_CHARACTERS:
             raise InputError(f"{path} is over the limit of {MAX_DOCUMENT_CHARACTERS:,} characters. Split it up.")
         return [Record(source, source, as_json({"title": title} if title else None), text)]
+    if path.is_file() and suffix_of(path) not in TABLE_ENDINGS:
+        raise InputError(f"{path} is of a kind that is not read. Save it as a table, or as {', '.join(PROSE_ENDINGS)}.")
     records = []
     for document in read_documents(path, columns, encoding, metadata=True):
         text, metadata = document.text.encode(errors="replace").decode(), as_json(document.metadata)

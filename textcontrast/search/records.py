@@ -73,6 +73,7 @@ def _plain(value: Any) -> Any:
 
 
 def make_records(texts: Any, ids: Any, metadata: Any) -> list[Record]:
+    metadata = metadata.to_dict("records") if hasattr(metadata, "itertuples") else metadata
     if hasattr(texts, "columns") or hasattr(texts, "column_names") or isinstance(texts, Mapping):
         raise InputError(f"add takes texts, not a whole {type(texts).__name__}. Pass one column, or use add_files.")
     texts = [texts] if isinstance(texts, str) else list(texts)

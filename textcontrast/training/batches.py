@@ -103,4 +103,4 @@ class Batches:
         elif len(links) == len(examples.links) and min(len(examples.distinct(links[s])) for s in ("left", "right")) < 2:
             problem = "it takes two different anchors and two different positives"
         if problem:
-            raise InputError(f"{examples.name} leaves nothing to learn from: {problem}. Add rows.")
+            raise InputError(f"{examples.name} leaves nothing to learn from: {problem}. Add rows, or hold fewer out.")

@@ -11,12 +11,14 @@ from textcontrast.model.encoder import Encoder
 
 
 def check_direction(examples: Examples, base: Encoder) -> None:
-    """Some sets use 0 for "similar". Training on them as read would turn the model inside out."""
-    if len(examples) < 50:
+    """Some sets use 0 for "similar", or give distances. Training on them as read would turn the model inside out."""
+    if len(examples) < 20:
         return
     task = PairTask(examples.sample(200))
-    if spearman(task.measure(task.score(partial(embed, base))).per_item, task.truth) < -0.35:
+    chance = 2.5 / len(task.truth) ** 0.5
+    if spearman(task.measure(task.score(partial(embed, base))).per_item, task.truth) < -max(0.35, chance):
+        turned, kept = ("0", "1") if examples.kind == "labelled_pairs" else ("low", "high")
         raise InputError(
-            f"{examples.name}: the pairs marked dissimilar are far more alike than those marked similar, so the labels "
-            "look reversed. Name the label of similar pairs, as in --similar 0; --similar 1 keeps them as read."
+            f"{examples.name}: the pairs marked as far apart are the most alike, so the marks look reversed. "
+            f"Say which means similar, as in --similar {turned}; --similar {kept} keeps them as read."
         )

@@ -36,6 +36,9 @@ def choose_recipe(examples: Examples, config: dict[str, Any], **given: Any) -> R
     loss = _ALIASES.get(loss, loss)
     require_choice("loss", loss, LOSSES)
     _check_fit(loss, examples, given)
+    for name, value in given.items():
+        if name not in ("distance", "negatives") and not isinstance(value, int | float):
+            raise InputError(f"{name} must be a number, not {value!r}.")
     batch_size = 64 if len(examples) >= 2000 else 32
     steps = max(1, len(examples) // max(1, given.get("batch_size", batch_size)))
     width = config.get("hidden_size") or config.get("dim") or config.get("d_model") or 768
@@ -76,7 +79,7 @@ def _check_ranges(recipe: Recipe, examples: Examples) -> None:
     for name, least in (("epochs", 1), ("batch_size", smallest_batch)):
         value = getattr(recipe, name)
         if not (isinstance(value, int) and value >= least):
-            raise InputError(f"{name} must be a whole number of at least {least}, not {value}.")
+            raise InputError(f"{name} must be a whole number of at least {least}, not {value!r}.")
     for name in ("learning_rate", "scale"):
         if not 0 < getattr(recipe, name) < math.inf:
             raise InputError(f"{name} must be above 0, not {getattr(recipe, name)}.")

@@ -51,7 +51,7 @@ def train(
     data: Any,
     out: str | os.PathLike[str] | None = None,
     *,
-    model: ModelName = DEFAULT_MODEL,
+    model: ModelName | Encoder = DEFAULT_MODEL,
     test: Any = None,
     corpus: Any = None,
     holdout: float | None = None,
@@ -102,13 +102,17 @@ def train(
         limit = parse_size(memory)
         parts = divide(Reader(columns, similar, encoding), data, test, corpus, holdout, split_by, seed)
         task = make_task(parts.test) if parts.test else None
-        base = open_checkpoint(
-            model,
-            revision=revision,
-            max_length=max_length,
-            pooling=pooling,
-            query_prompt=query_prompt,
-            document_prompt=document_prompt,
+        base = (
+            model.checkpoint
+            if isinstance(model, Encoder)
+            else open_checkpoint(
+                model,
+                revision=revision,
+                max_length=max_length,
+                pooling=pooling,
+                query_prompt=query_prompt,
+                document_prompt=document_prompt,
+            )
         )
         recipe = choose_recipe(
             parts.train,
@@ -126,7 +130,7 @@ def train(
             weight_decay=weight_decay,
         )
         batches = Batches(parts.train, recipe)
-        if parts.train.kind == "labelled_pairs" and similar is None:
+        if parts.train.judges_pairs and similar is None:
             check_direction(parts.train, Encoder.of(base, device))
         if first:
             stack.enter_context(output.claimed())

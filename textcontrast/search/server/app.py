@@ -26,14 +26,21 @@ MAX_HITS = 1000
 MAX_QUERY_CHARACTERS = 100_000
 
 
-class Search(BaseModel):
+class SearchSettings(BaseModel):
     model_config = ConfigDict(extra="forbid")  # a misspelt filter must not be ignored
 
-    query: str | list[str]
     k: int = Field(10, ge=1, le=MAX_HITS)
-    where: dict[str, Any] | None = None
     mode: Mode | None = None
     index: str | None = None
+
+
+class Search(SearchSettings):
+    query: str | list[str]
+    where: dict[str, Any] | None = None
+
+
+class SearchLink(SearchSettings):
+    q: str
 
 
 class Embeddings(BaseModel):
@@ -75,10 +82,8 @@ def create_app(indexes: Sequence[Index], api_key: str | None = None, mode: Mode 
         return _Json({"index": name, "hits": hits[0] if isinstance(request.query, str) else hits})
 
     @app.get("/api/search")
-    def search_by_link(
-        q: str, k: Annotated[int, Query(ge=1, le=MAX_HITS)] = 10, mode: Mode | None = None, index: str | None = None
-    ) -> JSONResponse:
-        return search(Search(query=q, k=k, mode=mode, index=index))
+    def search_by_link(link: Annotated[SearchLink, Query()]) -> JSONResponse:
+        return search(Search(query=link.q, k=link.k, mode=link.mode, index=link.index))
 
     @app.get("/api/document")
     def document(id: str, index: str | None = None) -> JSONResponse:
@@ -112,7 +117,8 @@ def create_app(indexes: Sequence[Index], api_key: str | None = None, mode: Mode 
     def refuse(_: Request, error: Exception) -> JSONResponse:
         if isinstance(error, RequestValidationError):
             problems = (
-                f"{'.'.join(map(str, problem['loc'][1:2]))}: {problem['msg']}" for problem in error.errors()[:3]
+                f"{'.'.join(map(str, problem['loc'][1:2])) or 'The body must be application/json'}: {problem['msg']}"
+                for problem in error.errors()[:3]
             )
             return error_response(400, "; ".join(problems))
         return (

@@ -38,7 +38,7 @@ async function open(index, hit) {
   $("#document-title").textContent = titleOf(hit);
   $("#document-text").replaceChildren(...parts);
   $("dialog").showModal();
-  mark.scrollIntoView({ block: "center" });
+  mark.scrollIntoView({ block: "start" });
 }
 
 function item(index, hit) {
