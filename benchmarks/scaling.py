@@ -5,8 +5,6 @@ import csv
 import random
 import sys
 import tempfile
-import time
-from itertools import pairwise
 
 import workloads
 from harness import header, row, run, serve_if_worker, timed
@@ -51,23 +49,19 @@ def loading(folder):
         row(f"one label on {count:,} texts", result["wall"], result["peak_gb"])
 
 
-def train_passages(batch_size, steps, memory, folder):
+def train_passages(batch_size, memory, folder):
     import textcontrast as tc
 
     passages = [text for text in workloads.abstracts().values() if len(text) > 1400]
-    pairs = [(text[:80], text[80:]) for text in passages[: batch_size * steps]]
-    ends = []
-    settings = {"holdout": 0, "epochs": 1, "batch_size": batch_size, "memory": memory, "overwrite": True}
-    run = tc.train(pairs, f"{folder}/m", callback=lambda _: ends.append(time.perf_counter()), **settings)
-    if steps == 1:  # the lone step is charged for the whole run
-        return {"per_pair": run.report.training["seconds"] / batch_size}
-    return {"per_pair": sum(b - a for a, b in pairwise(ends)) / (steps - 1) / batch_size}
+    pairs = [(text[:80], text[80:]) for text in passages[:1024]]
+    run = tc.train(pairs, f"{folder}/m", holdout=0, epochs=1, batch_size=batch_size, memory=memory, overwrite=True)
+    return {"per_pair": run.report.training["seconds"] / len(pairs)}
 
 
 def big_batch(folder):
-    header("passages of 256 tokens", "ms a pair", "peak GB")
-    for batch_size, steps, memory in ((32, 12, None), (1024, 1, "3GB"), (32, 12, None)):
-        result = run(train_passages, batch_size=batch_size, steps=steps, memory=memory, folder=folder)
+    header("1,024 passages of 256 tokens", "ms a pair", "peak GB")
+    for batch_size, memory in ((32, None), (1024, "3GB")) * 2:
+        result = run(train_passages, batch_size=batch_size, memory=memory, folder=folder)
         row(
             f"batch {batch_size:,}" + f", --memory {memory}" * bool(memory),
             1000 * result["per_pair"],
@@ -92,10 +86,10 @@ def embed_call(path):
 def embed(folder):
     header("embed, int8, whole process", "seconds", "peak GB")
     text, path = sentences(), f"{folder}/texts.txt"
-    for count, ways in ((10_000, (embed_call, embed_command) * 2), (100_000, (embed_command,))):
+    for count in (10_000, 100_000):
         with open(path, "w", encoding="utf-8") as file:
             file.writelines(text(4, 12) + "\n" for _ in range(count))
-        for way in ways:
+        for way in (embed_call, embed_command):
             result = run(way, path=path)
             row(f"{count:,} texts, {way.__name__.removeprefix('embed_')}", result["wall"], result["peak_gb"])
 

@@ -290,3 +290,12 @@ def test_a_reader_in_a_read_only_folder_sees_later_writes(tmp_path, monkeypatch)
     assert len(reader) == 1
     add("second")
     assert len(reader.search(np.ones(8))) == 2
+
+
+def test_exact_search_of_thousands_equals_brute_force(tmp_path):
+    vectors, index = unit_vectors(0, 3000, 384), tc.Index(tmp_path / "a", dimension=384)
+    index.add([""] * 3000, range(3000), [{"n": n % 3} for n in range(3000)], vectors=vectors)
+    for query in unit_vectors(1, 5, 384):
+        best = np.argsort(-vectors @ query)
+        assert [int(hit.id) for hit in index.search(query)] == best[:10].tolist()
+        assert [int(hit.id) for hit in index.search(query, where={"n": 1})] == best[best % 3 == 1][:10].tolist()

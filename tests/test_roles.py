@@ -140,3 +140,10 @@ def test_distances_and_withheld_labels(tmp_path):
     assert load(tmp_path, "s1,s2,score", "ask,reply,grade", similar="low").links["value"][:2].tolist() == [-0.5, -1.5]
     rows = [{"text1": f"a {n}", "text2": f"b {n}", "label": n % 3 - 1} for n in range(6)]
     assert tc.load_examples(rows).links["value"].tolist() == [0, 1, 0, 1]
+
+
+def test_alternating_and_rarely_filled_columns_in_a_long_file():
+    rows = [(f"first text {n}", f"second text {n}", n % 2) for n in range(8000)]
+    assert tc.load_examples(rows).kind == "labelled_pairs"
+    rows = [{"query": f"query {n}", "pos": f"answer {n}", "neg": "wrong" * (n == 12_345)} for n in range(30_000)]
+    assert "wrong" in tc.load_examples(rows).texts

@@ -6,6 +6,7 @@ import re
 import shutil
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 import numpy as np
@@ -68,6 +69,17 @@ def test_the_search_api_gives_what_python_gives(port, paths):
         == expected
     )
     assert ask(port, "/api/search?q=w1+w2&k=1")[1]["hits"][0]["id"] == "one"
+
+
+def test_concurrent_clients_each_get_their_own_answers(port):
+    def search(number):
+        query, name = [("w1 w2", "one"), ("w3 w4", "two")][number % 2]
+        where = {"n": {"near": 1}} if number % 7 == 0 else None
+        status, answer = ask(port, "/api/search", {"query": [query] * (1 + number % 3), "k": 1, "where": where})
+        return status == 400 if where else [hits[0]["id"] for hits in answer["hits"]] == [name] * (1 + number % 3)
+
+    with ThreadPoolExecutor(16) as pool:
+        assert all(pool.map(search, range(200)))
 
 
 @pytest.mark.parametrize(

@@ -2,22 +2,17 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from itertools import pairwise
-from statistics import mean
+from itertools import chain, repeat
 from typing import Any
 
-from textcontrast.data.names import ROLES, is_missing, is_symmetric, label_key, means_similar, plain, role_of, to_number
+from textcontrast.data.column import Column
+from textcontrast.data.names import ROLES, is_missing, is_symmetric, label_key, means_similar, plain, role_of
 from textcontrast.data.table import Table, as_texts
 from textcontrast.errors import InputError
 
 Columns = str | Mapping[str, Any] | None  # "anchor=Frage,positive=Antwort", or the same as a dict
 Wanted = dict[str, list[str]]
 Roles = dict[str, list[int]]
-
-_SAMPLE_ROWS = 2000
-_UNSPACED = "[\u0e00-\u0e7f\u3040-\u9fff]"
-_BOOKKEEPING = r"|unnamed\d*|index(level\d+)?|idx|no|nr|row|.*id\d?|url|link|source|lang|language|split|date|author"
 
 
 def parse_columns(columns: Columns) -> Wanted:
@@ -42,58 +37,21 @@ def wanted_names(wanted: Wanted) -> set[str]:
     return {plain(name) for names in wanted.values() for name in names if not name.isdigit()} - {""}
 
 
-@dataclass
-class _Column:
-    index: int
-    name: str  # empty without a header
-    sample: list[str]
-    cells: Sequence[Any]
-
-    def __post_init__(self) -> None:
-        numbers = [number for text in self.sample if (number := to_number(text)) is not None]
-        self.numeric = len(numbers) > 0.9 * len(self.sample)
-        self.fractional = self.numeric and not all(number.is_integer() for number in numbers)
-        self.values = {label_key(text) for text in self.sample}
-        rising = len(numbers) > 2 and all(a < b for a, b in pairwise(numbers))
-        self.counts_rows = self.numeric and not self.fractional and rising
-        self.rating = self.fractional or (self.numeric and not self.counts_rows and max(map(abs, numbers)) <= 10)
-        # A few stray values must not hide a label column: they are reported with their lines later.
-        verdicts = [means_similar(label_key(text)) for text in self.sample if not is_missing(text)]
-        graded = len(set(numbers)) > 2
-        self.yes_no = (
-            True in verdicts and False in verdicts and verdicts.count(None) <= 0.1 * len(verdicts) and not graded
-        )
-        # Scripts without spaces have about two characters to a word.
-        self.words = mean([max(len(t.split()), len(re.findall(_UNSPACED, t)) / 2) for t in self.sample] or [0])
-        variety = len(self.values) / max(1, len(self.sample))
-        self.category = (self.words < 2 and variety <= 0.6) or (bool(self.name) and self.words <= 3 and variety <= 0.25)
-        self.bookkeeping = bool(self.name) and bool(re.fullmatch(_BOOKKEEPING, plain(self.name)))
-        codes = sum(bool(re.fullmatch(r"[!-~]*[\d/@][!-~]*|[\d\s:./T+-]+", text)) for text in self.sample)
-        self.prose = not (self.numeric or self.category or self.bookkeeping) and codes < 0.9 * len(self.sample)
-
-    def __str__(self) -> str:
-        return self.name or str(self.index + 1)
-
-
 class _Chooser:
     def __init__(self, table: Table, cells: Sequence[Sequence[Any]], wanted: Wanted, lenient: bool) -> None:
         self.table = table
-        self.columns = []
-        for index, column in enumerate(cells):
-            spread = column[:: max(1, len(column) // _SAMPLE_ROWS)]
-            sample = [text[:200] for cell in spread for text in as_texts(cell)[:1]]
-            name = table.header[index] if index < len(table.header) else ""
-            self.columns.append(_Column(index, name, sample, column))
-        self.roles: dict[str, list[_Column]] = {}
-        for role, names in wanted.items():
-            for name in names:
+        names = chain(table.header, repeat(""))
+        self.columns = [Column(index, next(names), column) for index, column in enumerate(cells)]
+        self.roles: dict[str, list[Column]] = {}
+        for role, titles in wanted.items():
+            for name in titles:
                 if found := self.find(name):
                     self.roles.setdefault(role, []).append(found)
                 elif not lenient:
                     raise self.error(f"there is no column {name!r}", "ROLE=COLUMN")
         self.given = set(self.roles)
 
-    def find(self, name: str) -> _Column | None:
+    def find(self, name: str) -> Column | None:
         matches = [c for c in self.columns if c.name == name]
         matches += [c for c in self.columns if plain(name) and plain(c.name) == plain(name)]
         matches += [c for c in self.columns if name == str(c.index + 1)]
@@ -105,11 +63,11 @@ class _Chooser:
         return InputError(f"{self.table.name}: {problem}. The columns are {shown}. Say which is which, as in {cures}.")
 
     @property
-    def free(self) -> list[_Column]:
+    def free(self) -> list[Column]:
         taken = {column.index for columns in self.roles.values() for column in columns}
         return [column for column in self.columns if column.index not in taken and column.sample]
 
-    def named(self, role: str) -> list[_Column]:
+    def named(self, role: str) -> list[Column]:
         return [column for column in self.free if role_of(column.name) == role]
 
     def take_named(self, role: str) -> None:
@@ -126,7 +84,7 @@ class _Chooser:
         if matches:
             self.roles[role] = matches
 
-    def other_texts(self) -> list[_Column]:
+    def other_texts(self) -> list[Column]:
         """Unclaimed columns that read like sentences."""
         return [c for c in self.free if role_of(c.name) == "text" or (c.prose and role_of(c.name) is None)]
 
@@ -137,16 +95,7 @@ class _Chooser:
         for role in ("anchor", "positive", "negative"):
             self.take_named(role)
         missing = [role for role in ("anchor", "positive") if role not in roles]
-        texts = self.other_texts()
-        labelled = "label" in roles or bool(self.named("label"))
-        if len(missing) == 2 and labelled and len(self.named("text")) == 1:
-            texts = self.named("text")
-        if missing == ["anchor"] and not texts and not labelled and len(self.free) == 1 and self.free[0].category:
-            texts = self.free
-        if len(texts) < len(missing) and not labelled:
-            # Single words and codes are texts too, when there is nothing else.
-            rest = [c for c in self.free if not (c.numeric or c.bookkeeping or role_of(c.name))]
-            texts = rest if len(rest) == len(missing) and not any(c.category for c in rest) else texts
+        texts = self.texts_for(missing)
         if len(missing) == 2 and len(texts) == 3 and not self.table.header:
             missing.append("negative")
         if missing and len(texts) > len(missing):
@@ -154,25 +103,37 @@ class _Chooser:
             flag = ",".join(f"{role}={column}" for role, column in zip(missing, wordiest, strict=True))
             raise self.error("it is not clear which texts belong together", flag)
         if len(texts) < len(missing):
-            single = roles.pop("anchor", None) or roles.pop("positive", None) or texts
-            if not single:
-                raise self.error("no column holds texts", "anchor=COLUMN,positive=COLUMN")
-            hollow = [c for c in self.columns if not c.sample and role_of(c.name) in ("anchor", "positive")]
-            if hollow or (is_symmetric(single[0].name) and "label" not in self.given):
-                problem = f"the column {hollow[0]} is empty" if hollow else f"{single[0]} has no second text beside it"
-                raise self.error(problem, "anchor=COLUMN,positive=COLUMN", "text=COLUMN,label=COLUMN")
-            roles["text"] = single
+            self.take_lone_text(texts)
             return self.take_class()
         for role, column in zip(missing, texts, strict=False):
             roles[role] = [column]
         if "negative" not in roles and not {"label", "score"} & self.given:
             self.take_judgement(unnamed=len(missing) == 2 or is_symmetric(roles["anchor"][0].name))
 
+    def texts_for(self, missing: list[str]) -> list[Column]:
+        """The columns that could fill the roles which no name has filled."""
+        texts = self.other_texts()
+        if "label" in self.roles or self.named("label"):
+            return self.named("text") if len(missing) == 2 and len(self.named("text")) == 1 else texts
+        # Single words and codes are texts too, when there is nothing else.
+        rest = [c for c in self.free if not (c.numeric or c.bookkeeping or c.category or role_of(c.name))]
+        return rest if len(texts) < len(missing) == len(rest) else texts
+
+    def take_lone_text(self, texts: list[Column]) -> None:
+        lone = self.roles.pop("anchor", None) or self.roles.pop("positive", None) or texts
+        if not lone:
+            raise self.error("no column holds texts", "anchor=COLUMN,positive=COLUMN")
+        hollow = [c for c in self.columns if not c.sample and role_of(c.name) in ("anchor", "positive")]
+        if hollow or (is_symmetric(lone[0].name) and "label" not in self.given):
+            problem = f"the column {hollow[0]} is empty" if hollow else f"{lone[0]} has no second text beside it"
+            raise self.error(problem, "anchor=COLUMN,positive=COLUMN", "text=COLUMN,label=COLUMN")
+        self.roles["text"] = lone[:1]
+
     def take_class(self) -> None:
         self.take_named("label")
         if "label" in self.roles:
             return
-        [text] = self.roles["text"]
+        text = self.roles["text"][0]
         labels = [c for c in self.free if c.category and len(c.values) > 1 and not c.bookkeeping and not c.fractional]
         if len(labels) > 1:
             raise self.error("it is not clear which is the label", *(f"text={text},label={c}" for c in labels))
@@ -202,7 +163,7 @@ class _Chooser:
             raise self.error("more than one column could judge the pairs", *(f"{role}={c}" for role, c in found))
         self.roles.update((role, [column]) for role, column in found)
 
-    def judgement_in(self, column: _Column, unnamed: bool) -> str | None:
+    def judgement_in(self, column: Column, unnamed: bool) -> str | None:
         """None for a category, which beside a pair is no judgement."""
         values = {label_key(text) for cell in column.cells for text in as_texts(cell) if not is_missing(text)}
         verdicts = [means_similar(value) for value in values]

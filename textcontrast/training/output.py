@@ -80,8 +80,8 @@ class Output:
             kept = self.staging.rename(self.run / f"model.{os.getpid()}")
             raise InputError(f"The trained model is in {kept}, and could not be moved on: {error}") from error
         sync(self.folder.parent)
-        for spent in (*self.run.glob("*checkpoint.*"), *self.run.glob("report.json")):
-            spent.unlink()
+        for spent in (self.checkpoint, self.checkpoint.with_suffix(".old.pt"), self.run / "report.json"):
+            spent.unlink(missing_ok=True)
 
     def _tidy(self) -> None:
         if self._previous.exists() and not self.folder.exists():

@@ -4,6 +4,7 @@ import base64
 import json
 import socket
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -18,6 +19,7 @@ from starlette.exceptions import HTTPException
 from textcontrast.console import log
 from textcontrast.errors import InputError, first_line
 from textcontrast.search.index import Index, Mode
+from textcontrast.search.server.batching import Batcher
 from textcontrast.search.server.guard import Guard, error_response, is_loopback
 
 MAX_QUERIES = 64
@@ -59,31 +61,32 @@ def create_app(indexes: Sequence[Index], api_key: str | None = None, mode: Mode 
     }
     app = FastAPI(title="textcontrast", docs_url=None, redoc_url=None)  # those pages load scripts from the internet
     app.add_middleware(Guard, api_key=api_key)
+    batcher = Batcher()
 
     def choose(name: str | None) -> tuple[str, Index]:
-        """By the index's name or its model's. A lone index answers to any model name, as OpenAI's clients expect."""
-        for title, index in named.items():
-            if name in (None, title) or name == index.encoder.name:
-                return title, index
-        raise HTTPException(404, f"There is no index or model {name!r:.80}. There are: {', '.join(named)}.")
+        name = name or next(iter(named))
+        if name in named:
+            return name, named[name]
+        raise HTTPException(404, f"There is no index {name!r:.80}. There are: {', '.join(named)}.")
 
     @app.get("/api/indexes")
     def describe() -> dict[str, Any]:
         return {"mode": mode, "indexes": [{"name": name} | index.info() for name, index in named.items()]}
 
     @app.post("/api/search")
-    def search(request: Search) -> JSONResponse:
+    async def search(request: Search) -> JSONResponse:
         name, index = choose(request.index)
         queries = _batch(request.query, MAX_QUERIES)
         if sum(map(len, queries)) > MAX_QUERY_CHARACTERS:
             raise HTTPException(413, f"The queries are over the limit of {MAX_QUERY_CHARACTERS:,} characters.")
-        found = index.search(queries, request.k, request.where, request.mode or mode)
+        run = partial(index.search, k=request.k, where=request.where, mode=request.mode or mode)
+        found = await batcher.run(repr((name, run.keywords)), queries, run)
         hits = [[hit.brief() for hit in row] for row in found]
         return _Json({"index": name, "hits": hits[0] if isinstance(request.query, str) else hits})
 
     @app.get("/api/search")
-    def search_by_link(link: Annotated[SearchLink, Query()]) -> JSONResponse:
-        return search(Search(query=link.q, k=link.k, mode=link.mode, index=link.index))
+    async def search_by_link(link: Annotated[SearchLink, Query()]) -> JSONResponse:
+        return await search(Search(query=link.q, k=link.k, mode=link.mode, index=link.index))
 
     @app.get("/api/document")
     def document(id: str, index: str | None = None) -> JSONResponse:
@@ -100,6 +103,7 @@ def create_app(indexes: Sequence[Index], api_key: str | None = None, mode: Mode 
 
     @app.post("/v1/embeddings")
     def embeddings(request: Embeddings) -> JSONResponse:
+        # A lone index answers to any model name, since OpenAI's clients always send one.
         encoder = choose(request.model if len(named) > 1 else None)[1].encoder
         texts = _batch(request.input, MAX_INPUTS)
         vectors = encoder.encode(texts, request.role, dim=request.dimensions)
