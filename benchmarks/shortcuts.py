@@ -18,6 +18,7 @@ def fresh_mask(self, like):
     return torch.nn.functional.dropout(torch.ones_like(like), self._rate)
 
 
+SETTINGS = {"holdout": 0, "epochs": 1, "batch_size": 32, "learning_rate": 1e-4, "dropout": True}
 # Each line adds one shortcut. The first is the stock forward pass of transformers.
 VARIANTS = {
     "stock, float32": ("float32", lambda: patch("textcontrast.model.network.family_of", lambda _: None)),
@@ -28,17 +29,13 @@ VARIANTS = {
 
 
 def training():
-    by_class = {}
-    for entry in workloads.csv_rows("banking77/train.csv"):
-        by_class.setdefault(entry["category"], []).append(entry)
-    train = [entry for entries in by_class.values() for entry in entries[:20]]
-    test = [entry for entries in by_class.values() for entry in entries[20:35]]
+    train, test = workloads.banking_texts(20), workloads.banking_texts(15, skip=20)
     header("BANKING77, 20 texts a class, one epoch", "nDCG@10 by seed", "mean")
     for name, (precision, change) in VARIANTS.items():
         scores = []
         for seed in range(3):
             with tempfile.TemporaryDirectory() as folder, change():
-                run = tc.train(train, f"{folder}/m", holdout=0, epochs=1, seed=seed, precision=precision)
+                run = tc.train(train, f"{folder}/m", seed=seed, precision=precision, **SETTINGS)
                 scores.append(tc.evaluate(test, run.encoder, corpus=train).results[0]["metrics"]["ndcg@10"])
         row(name, ", ".join(f"{score:.4f}" for score in scores), f"{statistics.mean(scores):.4f}")
 

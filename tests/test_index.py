@@ -17,7 +17,7 @@ from hypothesis.stateful import RuleBasedStateMachine, invariant, rule
 from tiny import sentence
 
 import textcontrast as tc
-from textcontrast.evaluation.scorers import HybridScores, KeywordScores, embed
+from textcontrast.evaluation.scorers import Embedder, HybridScores, KeywordScores
 from textcontrast.search import approximate
 from textcontrast.search.filters import parse_conditions
 from textcontrast.search.passages import split_passages
@@ -141,7 +141,7 @@ def test_hybrid_search_ranks_as_evaluation_does(tiny, tmp_path):
     index.search("w101", mode="hybrid")
     index.add(texts, range(len(texts)), [{"odd": n % 2} for n in range(len(texts))])
     index.remove("old")
-    expected = HybridScores(embed(index.encoder, queries, texts), KeywordScores(queries, texts)).top(slice(None), 5)
+    expected = HybridScores(Embedder(index.encoder)(queries, texts), KeywordScores(queries, texts)).top(slice(None), 5)
     for hits, (_, scores) in zip(index.search(queries, 5, mode="hybrid"), expected, strict=True):
         assert [hit.score for hit in hits] == pytest.approx(scores, abs=1e-4)
     assert [hit.metadata for hit in index.search("w101", where={"odd": 1}, mode="hybrid")] == [{"odd": 1}] * 10

@@ -13,8 +13,9 @@ from tiny import topic_pairs, write_csv
 import textcontrast as tc
 from textcontrast.training.output import Output
 
-SETTINGS = {"holdout": 0, "epochs": 8, "batch_size": 16, "learning_rate": 0.001}
-FLAGS = [f"--{name.replace('_', '-')}={value}" for name, value in SETTINGS.items()]
+SETTINGS = {"epochs": 8, "batch_size": 12, "learning_rate": 0.001}
+FLAGS = [f"--{name.replace('_', '-')}={value}" for name, value in SETTINGS.items()] + ["--dropout"]
+SETTINGS["dropout"] = True
 
 
 @pytest.fixture(scope="module")
@@ -53,7 +54,7 @@ def test_a_killed_run_harms_nothing_and_resumes_to_the_same_weights(tiny, tmp_pa
         stderr=subprocess.PIPE,
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     )
-    while history.read_text().count("\n") < 20 and process.poll() is None:
+    while history.read_text().count("\n") < 45 and process.poll() is None:
         time.sleep(0.005)
     process.send_signal(number)
     assert b"Traceback" not in process.communicate()[1] and process.returncode != 0
@@ -66,7 +67,7 @@ def test_a_killed_run_harms_nothing_and_resumes_to_the_same_weights(tiny, tmp_pa
         tc.train(topic_pairs(seed=1), out, **again, **SETTINGS)
     steps = []
     tc.train(data, out, callback=steps.append, **again, **SETTINGS)
-    assert steps[0]["step"] >= 20
+    assert steps[0]["step"] >= 45
     assert (out / "model.safetensors").read_bytes() == (expected.out / "model.safetensors").read_bytes()
     assert [json.loads(line) for line in history.read_text().splitlines()] == expected.history
 

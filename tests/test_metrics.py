@@ -48,9 +48,8 @@ def test_pair_metrics_equal_scipy_and_sklearn(rng):
     assert metrics.average_precision(scores, labels) == pytest.approx(average_precision_score(labels, scores))
     decided = scores >= metrics.best_threshold(scores, labels)
     best = max(((scores >= cut) == labels).mean() for cut in [*scores, 2])
-    assert metrics.decision_metrics(decided, labels) == pytest.approx(
-        {"accuracy": best, "f1": f1_score(labels, decided)}
-    )
+    assert metrics.accuracy(decided, labels > 0) == pytest.approx(best)
+    assert metrics.f1(decided, labels > 0) == pytest.approx(f1_score(labels, decided))
 
 
 @pytest.mark.parametrize(

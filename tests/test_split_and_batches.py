@@ -91,7 +91,7 @@ def test_a_huge_class_is_never_expanded():
     examples = tc.load_examples([{"text": f"text {n}", "label": int(n < 100_000)} for n in range(100_100)])
     assert len(examples.links) == 100_100
     assert next(examples.pairs()) == ("text 0", "text 1")
-    assert next(batches_of(examples).epoch(0)).positive.shape == (64, 64)
+    assert next(batches_of(examples).epoch(0)).positive.shape == (128, 128)
 
 
 @pytest.mark.parametrize(

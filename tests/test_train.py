@@ -11,7 +11,7 @@ from tiny import judged_pairs, labelled_texts, sentence, topic_pairs
 from transformers import AutoModel, AutoTokenizer
 
 import textcontrast as tc
-from textcontrast.training import loop
+from textcontrast.training import course, loop
 
 QUICK = {"holdout": 0, "epochs": 1, "learning_rate": 1e-3}
 
@@ -124,13 +124,14 @@ def test_a_diverging_run_saves_nothing(tiny, tmp_path):
 
 def test_a_collapsed_model_is_not_saved(tiny, tmp_path, monkeypatch):
     monkeypatch.setattr(
-        loop, "batch_loss", lambda recipe, batch, anchors, candidates: torch.cat([anchors, candidates]).std(0).sum()
+        course, "batch_loss", lambda recipe, batch, anchors, candidates: torch.cat([anchors, candidates]).std(0).sum()
     )
     with pytest.raises(tc.TrainingError, match="same vector"):
         tc.train(
             topic_pairs(),
             tmp_path / "m",
             model=tiny(hidden_dropout_prob=0.0),
+            holdout=0,
             epochs=12,
             learning_rate=0.05,
             precision="float32",
@@ -146,7 +147,7 @@ def test_running_out_of_memory_leads_to_smaller_chunks(tiny, tmp_path, monkeypat
         return compute(network, tokens, rows, loss_of, chunking, seed)
 
     monkeypatch.setattr(loop, "compute_gradients", small_device)
-    assert len(tc.train(topic_pairs(64), tmp_path / "m", model=tiny(), **QUICK).history) == 2
+    assert len(tc.train(topic_pairs(64), tmp_path / "m", model=tiny(), **QUICK).history) == 4
 
 
 def test_too_little_memory_is_refused(tiny, tmp_path):

@@ -10,10 +10,11 @@ if TYPE_CHECKING:
     from textcontrast.evaluation.evaluate import evaluate
     from textcontrast.model.encoder import Encoder
     from textcontrast.search.index import Index
+    from textcontrast.training.mine import mine
     from textcontrast.training.train import train
 
 __version__ = "0.1.0"
-__all__ = ["Encoder", "Index", "InputError", "TrainingError", "evaluate", "load_examples", "train"]
+__all__ = ["Encoder", "Index", "InputError", "TrainingError", "evaluate", "load_examples", "mine", "train"]
 
 # Imported on first use, so that `import textcontrast` and `--help` are instant.
 _HOMES = {
@@ -21,6 +22,7 @@ _HOMES = {
     "Index": "search.index",
     "evaluate": "evaluation.evaluate",
     "load_examples": "data.load",
+    "mine": "training.mine",
     "train": "training.train",
 }
 

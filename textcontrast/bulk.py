@@ -16,12 +16,11 @@ import xxhash
 from textcontrast.console import counted, log, progress
 from textcontrast.data.documents import Document, read_documents
 from textcontrast.data.roles import Columns
-from textcontrast.data.sources import is_path, parts_of
-from textcontrast.errors import InputError, first_line
+from textcontrast.errors import InputError
 from textcontrast.machine import process_count, process_rank
 from textcontrast.model.checkpoint import Role
 from textcontrast.model.encoder import Encoder, Long
-from textcontrast.storage import replacing
+from textcontrast.storage import check_target, replacing
 
 _PART_ROWS = 4096
 _PART_CHARACTERS = 1_000_000
@@ -58,11 +57,10 @@ def embed_file(
     path = Path(out).expanduser()
     folder = path.with_name(path.name + ".parts")
     if process_rank() == 0:
-        _check(path, data, overwrite)
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise InputError(f"--out {out} cannot be written: {first_line(error)}") from error
+        check_target(out, (".npy", ".parquet"), overwrite, [data])
+        if path.suffix.lower() == ".npy":
+            check_target(_ids_path(path), (".jsonl",), overwrite, [data])
+    folder.mkdir(parents=True, exist_ok=True)
     settings = [encoder.fingerprint, encoder.precision, encoder.checkpoint.prompt(role), dim, long]
     files, rows, named = [], 0, False
     if process_count() > 1:
@@ -107,17 +105,6 @@ def _wait_for(files: list[Path], folder: Path) -> None:
 
 def _ids_path(path: Path) -> Path:
     return path.with_suffix(".ids.jsonl")
-
-
-def _check(path: Path, data: Any, overwrite: bool) -> None:
-    if path.suffix.lower() not in (".npy", ".parquet") or path.is_dir():
-        raise InputError(f"--out {path} must be a file that ends in .npy or .parquet.")
-    targets = [path, _ids_path(path)] if path.suffix.lower() == ".npy" else [path]
-    for target in filter(Path.exists, targets):
-        if any(is_path(source) and os.path.exists(source) and target.samefile(source) for source in parts_of(data)):
-            raise InputError(f"{target} is the input file. Give --out another name.")
-        if not overwrite:
-            raise InputError(f"{target} already exists. Give --overwrite, or another name.")
 
 
 def _parts(documents: Iterable[Document]) -> Iterator[list[Document]]:

@@ -17,10 +17,17 @@ def counted(number: int, noun: str, plural: str = "") -> str:
     return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
 
 
+def duration(seconds: float) -> str:
+    size, unit = (1, "second") if seconds < 90 else (60, "minute") if seconds < 7200 else (3600, "hour")
+    return counted(max(1, round(seconds / size)), unit)
+
+
 class _Stderr(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        # Looked up at each call, because notebooks and test runners replace the stream.
-        print(printable(record.getMessage()), file=sys.stderr)
+        from tqdm import tqdm
+
+        # The stream is looked up at each call, because notebooks and test runners replace it.
+        tqdm.write(printable(record.getMessage()), file=sys.stderr)
 
 
 log = logging.getLogger("textcontrast")

@@ -10,7 +10,7 @@ from textcontrast.console import printable
 from textcontrast.errors import InputError, TrainingError
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
-_LEARNING = (learning.train, learning.evaluate, learning.inspect)
+_LEARNING = (learning.train, learning.evaluate, learning.inspect, learning.mine)
 for command in (*_LEARNING, embedding.embed, embedding.export, searching.search, searching.serve):
     app.command(no_args_is_help=True)(command)
 app.add_typer(searching.index, name="index")

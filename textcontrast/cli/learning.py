@@ -4,7 +4,7 @@ from typing import Annotated
 
 import textcontrast as tc
 from textcontrast.cli import options as o
-from textcontrast.cli.options import DATA, MODEL, RECIPE, RUNNING, flag, given, show
+from textcontrast.cli.options import DATA, MODEL, RECIPE, RUNNING, SMALLER, flag, given, show
 
 
 def train(
@@ -33,12 +33,18 @@ def train(
         float | None, flag("The peak rate. Default: by the model's size.", RECIPE, "--learning-rate", "--lr")
     ] = None,
     seed: Annotated[int | None, flag("For the split, the order and dropout. Default: 0.", RECIPE)] = None,
+    mine: Annotated[int | None, flag("Hard negatives to find for each pair. Default: none.", RECIPE)] = None,
+    max_drift: Annotated[float | None, flag("The bound on lost general ability; 1 lifts it.", RECIPE)] = None,
+    blend: Annotated[float | None, flag("Keep the last step, at this share against the base.", RECIPE)] = None,
+    dims: Annotated[str | None, flag("Also train shorter vectors, as in 256,128,64.", SMALLER)] = None,
+    layers: Annotated[int | None, flag("Distil the tuned model into one with this many layers.", SMALLER)] = None,
     scale: Annotated[float | None, flag("For mnrl and cosent. Default: 20.", RECIPE)] = None,
     margin: Annotated[float | None, flag("Default: 0.2 for triplet, 0.5 for contrastive.", RECIPE)] = None,
     distance: Annotated[str | None, flag("cosine (default) or euclidean, for triplet and contrastive.", RECIPE)] = None,
     negatives: Annotated[str | None, flag("For triplet, from the batch: semi-hard, hardest or all.", RECIPE)] = None,
     warmup: Annotated[float | None, flag("Share of the steps in which the rate rises. Default: 0.1.", RECIPE)] = None,
     weight_decay: Annotated[float | None, flag("Default: 0.01.", RECIPE)] = None,
+    dropout: Annotated[bool, flag("Apply the model's dropout.", RECIPE, "--dropout")] = False,
     device: o.Device = None,
     precision: Annotated[str | None, flag("auto (default), float32, bfloat16 or float16.", RUNNING)] = None,
     memory: Annotated[str | None, flag("The most that the process may use, as in 3GB.", RUNNING)] = None,
@@ -56,6 +62,7 @@ def train(
 def evaluate(
     data: o.Data,
     as_json: o.Json = False,
+    report: Annotated[str | None, flag("Write the full report to this HTML file.")] = None,
     mode: Annotated[str | None, flag("hybrid also scores each model fused with BM25.")] = None,
     corpus: o.Corpus = None,
     columns: o.Columns = None,
@@ -75,6 +82,34 @@ def evaluate(
     Example: textcontrast evaluate test.csv --model sentence-transformers/all-MiniLM-L6-v2 --model models/faq
     """
     show(tc.evaluate(**given(locals())), as_json)
+
+
+def mine(
+    data: o.Data,
+    out: Annotated[str, flag("The file to write: .jsonl, .parquet or .csv.")],
+    negatives: Annotated[int | None, flag("How many to find for each pair. Default: 3.")] = None,
+    overwrite: Annotated[bool, flag("Replace OUT.", None, "--overwrite")] = False,
+    as_json: o.Json = False,
+    corpus: Annotated[list[str] | None, flag("More documents to find negatives among.", DATA)] = None,
+    columns: o.Columns = None,
+    similar: o.Similar = None,
+    encoding: o.Encoding = None,
+    model: o.Model = None,
+    max_length: o.MaxLength = None,
+    pooling: o.Pooling = None,
+    query_prompt: o.QueryPrompt = None,
+    document_prompt: o.DocumentPrompt = None,
+    revision: o.Revision = None,
+    precision: o.Precision = None,
+    device: o.Device = None,
+) -> None:
+    """Add hard negatives to pairs: texts that look like the answer, and are not.
+
+    Example: textcontrast mine faq.csv --out triplets.jsonl
+    """
+    flags = given(locals())
+    encoder = tc.Encoder(**o.model_flags(flags))
+    show(tc.mine(model=encoder, **flags), as_json)
 
 
 def inspect(

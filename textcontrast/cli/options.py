@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-DATA, MODEL, RECIPE, RUNNING = "Data", "Model", "Training", "Running"
+DATA, MODEL, RECIPE, SMALLER, RUNNING = "Data", "Model", "Training", "Smaller models", "Running"
 
 
 def flag(text: str, panel: str | None = None, *names: str) -> Any:

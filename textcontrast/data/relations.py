@@ -35,6 +35,16 @@ class Positives:
         shared.data[:] = 1
         return shared
 
+    def of(self, text: int, others: Ids) -> NDArray[np.bool_]:
+        """Which of `others` are positives of `text`."""
+        matrix, group = self._matrix, self._groups[text]
+        linked = matrix.indices[matrix.indptr[group] : matrix.indptr[group + 1]]
+        if not self._by_label:
+            return np.isin(self._groups[others], linked)
+        labels = matrix[self._groups[others]]
+        owners = np.repeat(np.arange(len(others)), np.diff(labels.indptr))
+        return np.bincount(owners, np.isin(labels.indices, linked), len(others)) > 0
+
     def same(self, rows: Ids, columns: Ids) -> NDArray[np.bool_]:
         return np.equal.outer(self._groups[rows], self._groups[columns])
 

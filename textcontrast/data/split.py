@@ -62,7 +62,7 @@ def _without(examples: Examples, keys: NDArray[np.uint64]) -> Examples:
         keep &= ~banned[links["right"]]
     if not examples.judges_pairs:  # negatives whose row has lost its positives teach nothing
         keep &= np.isin(links["row"], links["row"][keep & (links["value"] > 0)])
-    return examples.select(keep)
+    return replace(examples.select(keep), documents=examples.documents[~banned[examples.documents]])
 
 
 def _from_each_class(examples: Examples, rng: np.random.Generator) -> Ids:

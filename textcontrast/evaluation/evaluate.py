@@ -9,17 +9,20 @@ from typing import Any
 
 import numpy as np
 
+from textcontrast.console import log
 from textcontrast.data.documents import read_documents
 from textcontrast.data.examples import Examples, concatenate, with_documents
 from textcontrast.data.load import Reader
 from textcontrast.data.roles import Columns
 from textcontrast.errors import InputError, require_choice
-from textcontrast.evaluation.report import KEYWORD_BASELINE, Report
-from textcontrast.evaluation.scorers import HybridScores, KeywordScores, Scorer, embed
-from textcontrast.evaluation.tasks import PairTask, Task, make_task
+from textcontrast.evaluation.comparison import Comparison
+from textcontrast.evaluation.report import PAGE_ENDINGS, Report
+from textcontrast.evaluation.scorers import Embedder
+from textcontrast.evaluation.tasks import make_task
 from textcontrast.model import DEFAULT_MODEL
 from textcontrast.model.checkpoint import ModelName
 from textcontrast.model.encoder import Encoder, Precision
+from textcontrast.storage import check_target
 
 
 def evaluate(
@@ -28,6 +31,7 @@ def evaluate(
     *,
     corpus: Any = None,
     mode: str = "semantic",
+    report: str | os.PathLike[str] | None = None,
     columns: Columns = None,
     similar: str | int | None = None,
     encoding: str | None = None,
@@ -42,8 +46,10 @@ def evaluate(
     """Score models on `data`, or on its test split where it has one. The verdict sets the last against the first.
 
     `corpus` adds documents to search among; for labelled texts it is searched in their place.
-    `mode="hybrid"` also scores each model fused with BM25.
+    `mode="hybrid"` also scores each model fused with BM25. `report` names an HTML file to write.
     """
+    if report is not None:
+        check_target(report, PAGE_ENDINGS, overwrite=True, inputs=[data, corpus])
     reader = Reader(columns, similar, encoding)
     examples = reader.load(data)
     test = examples.for_testing
@@ -67,7 +73,12 @@ def evaluate(
         revision=revision,
     )
     encoders = [model if isinstance(model, Encoder) else load(model) for model in models]
-    return side_by_side(task, dict(zip(_labels(encoders), encoders, strict=True)), hybrid=mode == "hybrid")
+    embedders = dict(zip(_labels(encoders), map(Embedder, encoders), strict=True))
+    training = None if test is examples else examples
+    result = Comparison(task, embedders, training=training, hybrid=mode == "hybrid").report()
+    if report is not None:
+        log.info("The report is in %s", result.save(report))
+    return result
 
 
 def with_corpus(test: Examples, corpus: Any, reader: Reader) -> Examples:
@@ -84,26 +95,6 @@ def with_corpus(test: Examples, corpus: Any, reader: Reader) -> Examples:
         return with_documents(test, corpus.texts_at(corpus.documents))
     documents = read_documents(corpus, reader.wanted, reader.encoding, lenient=True)
     return with_documents(test, [document.text for document in documents if document.text])
-
-
-def side_by_side(
-    task: Task, encoders: dict[str, Encoder], calibration: PairTask | None = None, hybrid: bool = False
-) -> Report:
-    """A model's own threshold stands; the others take theirs from `calibration`, where given."""
-
-    def calibrated(scorer: Scorer) -> float | None:
-        return calibration.threshold(calibration.score(scorer)) if calibration else None
-
-    keywords = task.score(KeywordScores)
-    measured = []
-    for label, encoder in encoders.items():
-        scores = task.score(scorer := partial(embed, encoder))
-        threshold = calibrated(scorer) if encoder.threshold is None else encoder.threshold
-        measured.append((label, encoder.name, task.measure(scores, threshold)))
-        if hybrid:
-            measured.append((f"{label} hybrid", f"{encoder.name} + BM25", task.measure(HybridScores(scores, keywords))))
-    measured.append((KEYWORD_BASELINE, KEYWORD_BASELINE, task.measure(keywords, calibrated(KeywordScores))))
-    return Report.of(task, measured)
 
 
 def _labels(encoders: list[Encoder]) -> list[str]:

@@ -18,10 +18,11 @@ class Statistic:
 
     size: int
     of: Callable[[np.ndarray], float]
+    error: float | None = None  # the standard error, where a formula gives it
 
     @classmethod
     def mean(cls, values: np.ndarray) -> "Statistic":
-        return cls(len(values), lambda items: float(values[items].mean()))
+        return cls(len(values), lambda items: float(values[items].mean()), values.std() / len(values) ** 0.5)
 
     @classmethod
     def by_cluster(cls, clusters: np.ndarray, of: Callable[[np.ndarray], float]) -> "Statistic":
@@ -44,6 +45,16 @@ class Statistic:
         # The fixed seed gives every model the same samples, which is what makes a comparison paired.
         rng = np.random.default_rng(0)
         return np.array([self.of(rng.integers(self.size, size=self.size)) for _ in range(RESAMPLES)])
+
+    @property
+    def interval(self) -> list[float]:
+        if self.error is None or self.size < RESAMPLES:
+            return interval(self.resampled)
+        # A mean of so many is normal, and the bootstrap would only find the same bounds slowly.
+        return np.clip([self.value - 1.96 * self.error, self.value + 1.96 * self.error], 0, 1).tolist()
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"value": self.value, "interval": self.interval if self.size >= FEWEST_FOR_A_VERDICT else None}
 
 
 def interval(samples: np.ndarray) -> list[float]:

@@ -8,14 +8,14 @@ _DISCOUNTS = 1 / np.log2(np.arange(2, 12))
 
 def ranking_metrics(gains: np.ndarray, relevant: np.ndarray) -> dict[str, float]:
     """For one query: `gains` are the grades of its results in order, `relevant` those of all its relevant documents."""
-    ranks = np.flatnonzero(gains > 0) + 1
-    first = ranks[0] if len(ranks) else np.inf
+    hits = np.flatnonzero(gains > 0) + 1
+    first = hits[0] if len(hits) else np.inf
     top, ideal = gains[:10], np.sort(relevant)[::-1][:10]
     return {
         "ndcg@10": top @ _DISCOUNTS[: len(top)] / (ideal @ _DISCOUNTS[: len(ideal)]),
         "mrr@10": (first <= 10) / first,
-        "map": (np.arange(1, len(ranks) + 1) / ranks).sum() / len(relevant),
-        **{f"recall@{k}": np.searchsorted(ranks, k, "right") / len(relevant) for k in (5, 10, 100)},
+        "map": (np.arange(1, len(hits) + 1) / hits).sum() / len(relevant),
+        **{f"recall@{k}": np.searchsorted(hits, k, "right") / len(relevant) for k in (5, 10, 100)},
         "accuracy@1": float(first == 1),
     }
 
@@ -42,10 +42,12 @@ def best_threshold(scores: np.ndarray, similar: np.ndarray) -> float:
     return float(edges[best] + edges[best + 1]) / 2
 
 
-def decision_metrics(decided: np.ndarray, similar: np.ndarray) -> dict[str, float]:
-    truth = similar > 0
-    f1 = 2 * (decided & truth).sum() / max(decided.sum() + truth.sum(), 1)
-    return {"accuracy": float((decided == truth).mean()), "f1": float(f1)}
+def accuracy(decided: np.ndarray, similar: np.ndarray) -> float:
+    return float((decided == similar).mean())
+
+
+def f1(decided: np.ndarray, similar: np.ndarray) -> float:
+    return float(2 * (decided & similar).sum() / max(decided.sum() + similar.sum(), 1))
 
 
 def pearson(first: np.ndarray, second: np.ndarray) -> float:
@@ -56,9 +58,9 @@ def pearson(first: np.ndarray, second: np.ndarray) -> float:
 
 
 def spearman(first: np.ndarray, second: np.ndarray) -> float:
-    return pearson(_ranks(first), _ranks(second))
+    return pearson(ranks(first), ranks(second))
 
 
-def _ranks(values: np.ndarray) -> np.ndarray:
+def ranks(values: np.ndarray) -> np.ndarray:
     _, inverse, counts = np.unique(values, return_inverse=True, return_counts=True)
     return (np.cumsum(counts) - (counts - 1) / 2)[inverse]

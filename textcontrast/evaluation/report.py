@@ -1,27 +1,21 @@
-"""The result of an evaluation, as data and as text."""
+"""The result of an evaluation: as data, as text and as a page."""
 
 from __future__ import annotations
 
+import os
 from dataclasses import asdict, dataclass, field
+from pathlib import Path
 from typing import Any
 
-from textcontrast.console import counted, printable
-from textcontrast.evaluation.intervals import compare, interval
-from textcontrast.evaluation.tasks import Measurement, Task
+from textcontrast.console import printable
+from textcontrast.evaluation import wording
+from textcontrast.evaluation.intervals import compare
+from textcontrast.evaluation.page import render
+from textcontrast.evaluation.tasks import Measured, Task
+from textcontrast.storage import check_target, replacing
 
 KEYWORD_BASELINE = "BM25"
-_TITLES = {
-    "ndcg@10": "nDCG@10",
-    "mrr@10": "MRR@10",
-    "map": "MAP",
-    "f1": "F1",
-    "spearman": "Spearman",
-    "pearson": "Pearson",
-}
-
-
-def title_of(metric: str) -> str:
-    return _TITLES.get(metric, metric.replace("_", " "))
+PAGE_ENDINGS = (".html", ".htm")
 
 
 @dataclass(repr=False)
@@ -32,23 +26,22 @@ class Report:
     verdict: str | None = None  # "better", "worse" or "no clear difference"
     summary: str = "Nothing was held out, so the model was not scored."
     comparisons: list[dict[str, Any]] = field(default_factory=list)  # the verdict's comes first
+    seen: list[dict[str, Any]] = field(default_factory=list)
+    sizes: list[dict[str, Any]] = field(default_factory=list)
     test: dict[str, Any] | None = None
     training: dict[str, Any] | None = None
+    details: dict[str, Any] = field(default_factory=dict)  # the only part that holds users' texts
+    history: list[dict[str, Any]] = field(default_factory=list)  # for the page's curve
 
     @classmethod
-    def of(cls, task: Task, measured: list[tuple[str, str, Measurement]]) -> Report:
-        """`measured` holds (label, model, measurement), with BM25 last.
-
-        The verdict sets the last model against the first, or a lone model against BM25.
-        """
+    def of(cls, task: Task, measured: list[Measured]) -> Report:
+        """BM25 comes last. The verdict sets the last model against the first, or a lone model against BM25."""
         results = [
             {
                 "model": model,
                 "label": label,
                 "metrics": measurement.metrics,
-                "intervals": {
-                    name: interval(statistic.resampled) for name, statistic in measurement.statistics.items()
-                },
+                "intervals": {name: statistic.interval for name, statistic in measurement.statistics.items()},
                 "truncated": measurement.truncated,
                 **({} if measurement.threshold is None else {"threshold": measurement.threshold}),
             }
@@ -60,45 +53,42 @@ class Report:
             {"label": label, "against": rival, "metric": name, **compare(statistic, theirs.statistics[name])}
             for (label, _, ours), (rival, _, theirs) in contests
             for name, statistic in ours.statistics.items()
+            if name in (task.metric, "triplet_accuracy")
         ]
         test = {"data": task.examples.name, "kind": task.examples.kind, **task.size}
-        return cls(results, comparisons[0]["verdict"], _summary(comparisons[0], task.size), comparisons, test)
+        return cls(
+            results, comparisons[0]["verdict"], wording.summary(comparisons[0], task.size), comparisons, test=test
+        )
 
     def to_dict(self) -> dict[str, Any]:
-        return asdict(self)
+        return {name: value for name, value in asdict(self).items() if name != "history"}
+
+    def save(self, path: str | os.PathLike[str]) -> Path:
+        """Write the report as one HTML file, in place of any earlier one."""
+        with replacing(target := check_target(path, PAGE_ENDINGS, overwrite=True)) as partial:
+            partial.write_text(render(self.to_dict(), self.history, whole_page=True), encoding="utf-8")
+        return target
+
+    def _repr_html_(self) -> str:
+        return render(self.to_dict(), self.history, whole_page=False)
 
     def __repr__(self) -> str:
+        kept = [wording.choice(self.training)] if self.training else []
         if not self.test:
-            return self.summary
+            return "\n".join([*kept, self.summary])
         rows = [["", *(result["label"] for result in self.results)]]
         for name in self.results[0]["metrics"]:
-            rows.append([title_of(name), *(f"{result['metrics'][name]:.4f}" for result in self.results)])
+            rows.append([wording.title_of(name), *(f"{result['metrics'][name]:.4f}" for result in self.results)])
         if "threshold" in self.results[0]:
             rows.append(["threshold", *(f"{result['threshold']:.4f}" for result in self.results)])
         if any(result["truncated"] for result in self.results):
             rows.append(["texts cut", *(f"{result['truncated']:,}" for result in self.results)])
-        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        table = ["   ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]) for row in rows]
-        size = " over ".join(
-            f"{self.test[unit]:,} {unit}" for unit in ("queries", "documents", "pairs") if unit in self.test
-        )
-        others = [f"  {c['label']} against {c['against']}: {c['verdict']}, {_figures(c)}" for c in self.comparisons[1:]]
-        return printable("\n".join([f"Test: {size}", "", *table, "", f"Verdict: {self.summary}", *others]))
+        sizes = [*_aligned(wording.size_table(self.sizes)), ""] if self.sizes else []
+        others = [f"  {wording.contest(comparison)}" for comparison in self.comparisons[1:]]
+        opening = [*kept, f"Test: {wording.size_of(self.test)}", ""]
+        return printable("\n".join([*opening, *_aligned(rows), "", *sizes, f"Verdict: {self.summary}", *others]))
 
 
-def _figures(comparison: dict[str, Any]) -> str:
-    bounds = " (95% interval {:+.3f} to {:+.3f})".format(*comparison["interval"]) if comparison["interval"] else ""
-    return f"{title_of(comparison['metric'])} {comparison['difference']:+.3f}{bounds}"
-
-
-def _summary(comparison: dict[str, Any], size: dict[str, int]) -> str:
-    label, rival, verdict = comparison["label"], comparison["against"], comparison["verdict"]
-    if verdict != "no clear difference":
-        return f"{label} is {verdict} than {rival}: {_figures(comparison)}."
-    items = (
-        counted(size["anchors"], "different anchor")
-        if "pairs" in size
-        else counted(size["queries"], "query", "queries")
-    )
-    advice = f" With {items}, the test set is too small to tell: add rows." if comparison["too_small"] else ""
-    return f"no clear difference between {label} and {rival}: {_figures(comparison)}.{advice}"
+def _aligned(rows: list[list[str]]) -> list[str]:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return ["   ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]) for row in rows]

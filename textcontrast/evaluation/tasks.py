@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from functools import partial
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -11,25 +13,43 @@ from textcontrast.data.relations import Positives, triplets
 from textcontrast.errors import InputError
 from textcontrast.evaluation import metrics
 from textcontrast.evaluation.intervals import Statistic
-from textcontrast.evaluation.scorers import Scorer, Scores
+from textcontrast.evaluation.scorers import Scores
+from textcontrast.search.neighbours import Ranking
+
+S = TypeVar("S", bound=Scores)
 
 _QUERIES_AT_ONCE = 256
+_RESULTS_SHOWN = 3
+_empty = partial(np.empty, 0)
 
 
 @dataclass
 class Measurement:
     metrics: dict[str, float]
-    statistics: dict[str, Statistic]  # the metrics that get an interval; the verdict's comes first
+    statistics: dict[str, Statistic]  # the verdict's comes first
     truncated: int
     threshold: float | None = None
-    per_item: np.ndarray = field(default_factory=lambda: np.empty(0))  # each query's nDCG@10, or each pair's score
+    per_item: np.ndarray = field(default_factory=_empty)  # each query's nDCG@10, or each pair's score
+    # For each query: its first results, the rank and score of its best answer, and the best score of another text.
+    top: list[Ranking] = field(default_factory=list)
+    first_right: np.ndarray = field(default_factory=_empty)
+    best_right: np.ndarray = field(default_factory=_empty)
+    best_wrong: np.ndarray = field(default_factory=_empty)
+
+
+class Measured(NamedTuple):
+    label: str
+    model: str
+    measurement: Measurement
 
 
 class SearchTask:
     """Each query searches all documents but its own text."""
 
-    def __init__(self, examples: Examples) -> None:
-        self.examples = examples
+    metric = "ndcg@10"  # the verdict's
+
+    def __init__(self, examples: Examples, depth: int = metrics.RANKING_DEPTH, quiet: bool = False) -> None:
+        self.examples, self._depth = examples, depth
         self.documents = examples.documents
         self._positives = Positives(examples)
         self._document_groups = examples.groups[self.documents]
@@ -39,7 +59,7 @@ class SearchTask:
             raise InputError(
                 f"{examples.name}: no query has a relevant document other than itself, so there is nothing to score."
             )
-        if lost := len(asked) - len(self.queries):
+        if not quiet and (lost := len(asked) - len(self.queries)):
             log.info("Left out %s with no relevant document", counted(lost, "query", "queries"))
         self.size = {"queries": len(self.queries), "documents": len(self.documents)}
         self._triplets = self._triplet_places() if examples.kind == "pairs" else np.empty((0, 4), np.int64)
@@ -64,25 +84,39 @@ class SearchTask:
                 others = self._document_groups[places] != group
                 yield places[others][:depth], values[others][:depth]
 
-    def score(self, scorer: Scorer) -> Scores:
+    def score(self, scorer: Callable[[list[str], list[str]], S]) -> S:
         return scorer(self.examples.texts_at(self.queries), self.examples.texts_at(self.documents))
 
     def measure(self, scores: Scores, threshold: float | None = None) -> Measurement:
-        rows = []
+        rows, top = [], []
         gains = np.zeros(len(self.documents))
-        found = self.results(scores, metrics.RANKING_DEPTH)
-        for (places, _), (relevant, grades) in zip(found, self.relevant(self.queries), strict=True):
+        answers = np.empty(len(self.queries), np.int64)
+        first_right, best_wrong = np.full(len(answers), np.inf), np.full(len(answers), -np.inf)
+        found = zip(self.results(scores, self._depth), self.relevant(self.queries), strict=True)
+        for at, ((places, figures), (relevant, grades)) in enumerate(found):
             gains[relevant] = grades
             rows.append(metrics.ranking_metrics(gains[places], grades))
+            right = gains[places] > 0
             gains[relevant] = 0
+            top.append((places[:_RESULTS_SHOWN].copy(), figures[:_RESULTS_SHOWN].copy()))
+            answers[at] = relevant[0]
+            if right.any():
+                first_right[at], answers[at] = right.argmax() + 1, places[right.argmax()]
+            if not right.all():
+                best_wrong[at] = figures[right.argmin()]
         values = {name: np.array([row[name] for row in rows]) for name in rows[0]}
         if len(self._triplets):
             item, query, positive, negative = self._triplets.T
             wins = scores.pairs(query, positive) > scores.pairs(query, negative)
             values["triplet_accuracy"] = np.bincount(item, wins) / np.bincount(item)
-        statistics = {name: Statistic.mean(v) for name, v in values.items() if name in ("ndcg@10", "triplet_accuracy")}
-        means = {name: float(value.mean()) for name, value in values.items()}
-        return Measurement(means, statistics, scores.truncated, per_item=values["ndcg@10"])
+        statistics = {name: Statistic.mean(value) for name, value in values.items()}
+        means = {name: statistic.value for name, statistic in statistics.items()}
+        ranks = top, first_right, scores.pairs(np.arange(len(answers)), answers), best_wrong
+        return Measurement(means, statistics, scores.truncated, None, values[self.metric], *ranks)
+
+    def statistic(self, per_item: np.ndarray, items: np.ndarray) -> Statistic:
+        """The verdict's metric over some of the queries."""
+        return Statistic.mean(per_item[items])
 
     def _triplet_places(self) -> np.ndarray:
         """Rows of (which anchor and positive, query, positive, negative)."""
@@ -106,11 +140,12 @@ class PairTask:
         self.examples = examples
         self.queries, self._left = np.unique(examples.links["left"], return_inverse=True)
         self.documents, self._right = np.unique(examples.links["right"], return_inverse=True)
+        self.metric = "spearman" if examples.kind == "scored_pairs" else "average_precision"
         self.truth = examples.links["value"]
         self._anchors = examples.keys[examples.links["left"]]
         self.size = {"pairs": len(self.truth), "anchors": len(np.unique(self._anchors))}
 
-    def score(self, scorer: Scorer) -> Scores:
+    def score(self, scorer: Callable[[list[str], list[str]], S]) -> S:
         return scorer(self.examples.texts_at(self.queries), self.examples.texts_at(self.documents))
 
     def threshold(self, scores: Scores) -> float:
@@ -119,18 +154,26 @@ class PairTask:
     def measure(self, scores: Scores, threshold: float | None = None) -> Measurement:
         """Without a `threshold` from other data, each fifth of the pairs is decided by that of the other four."""
         similarity, truth = scores.pairs(self._left, self._right), self.truth
-        formula: Callable[[np.ndarray, np.ndarray], float]
+        others: dict[str, Callable[[np.ndarray], float]]
         if self.examples.kind == "scored_pairs":
-            name, formula = "spearman", metrics.spearman
-            others, threshold = {"pearson": metrics.pearson(similarity, truth)}, None
+            others, threshold = {"pearson": lambda items: metrics.pearson(similarity[items], truth[items])}, None
         else:
-            name, formula = "average_precision", metrics.average_precision
             thresholds = self._cross_fitted(similarity) if threshold is None else np.array([threshold])
-            others, threshold = metrics.decision_metrics(similarity >= thresholds, truth), float(np.median(thresholds))
-        statistic = Statistic.by_cluster(self._anchors, lambda items: formula(similarity[items], truth[items]))
-        return Measurement(
-            {name: statistic.value, **others}, {name: statistic}, scores.truncated, threshold, similarity
-        )
+            decided, threshold = similarity >= thresholds, float(np.median(thresholds))
+            others = {
+                "accuracy": lambda items: metrics.accuracy(decided[items], truth[items] > 0),
+                "f1": lambda items: metrics.f1(decided[items], truth[items] > 0),
+            }
+        statistics = {self.metric: self.statistic(similarity, np.arange(len(truth)))}
+        statistics |= {name: Statistic.by_cluster(self._anchors, of) for name, of in others.items()}
+        figures = {name: statistic.value for name, statistic in statistics.items()}
+        return Measurement(figures, statistics, scores.truncated, threshold, similarity)
+
+    def statistic(self, per_item: np.ndarray, items: np.ndarray) -> Statistic:
+        """The verdict's metric over some of the pairs."""
+        formula = metrics.spearman if self.examples.kind == "scored_pairs" else metrics.average_precision
+        similarity, truth = per_item[items], self.truth[items]
+        return Statistic.by_cluster(self._anchors[items], lambda drawn: formula(similarity[drawn], truth[drawn]))
 
     def _cross_fitted(self, similarity: np.ndarray) -> np.ndarray:
         folds = np.random.default_rng(0).permutation(len(similarity)) % 5

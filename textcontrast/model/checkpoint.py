@@ -12,7 +12,7 @@ import xxhash
 from textcontrast import __version__
 from textcontrast.errors import InputError, first_line, require_choice
 from textcontrast.model import DEFAULT_MODEL
-from textcontrast.model.families import padding_position
+from textcontrast.model.families import layer_names, padding_position
 from textcontrast.model.hub import has_vocabulary, locate
 from textcontrast.storage import write_json
 
@@ -53,6 +53,10 @@ class Checkpoint:
     @property
     def unit_length(self) -> bool:
         return self.heads[-1:] == (None,)
+
+    @property
+    def layers(self) -> int | None:
+        return self.config.get(layer_names(self.config)[1])
 
     @property
     def public_name(self) -> str:

@@ -104,6 +104,11 @@ class Encoder:
         return self.checkpoint.facts.get("threshold")
 
     @property
+    def dims(self) -> list[int]:
+        """The shorter sizes that the model was trained for; `encode` takes one as `dim`."""
+        return list(self.checkpoint.facts.get("training", {}).get("dims", ()))
+
+    @property
     def dimension(self) -> int:
         return self._engine.dimension
 
@@ -145,8 +150,8 @@ class Encoder:
         """The vectors and how many different texts were cut, for callers that report it themselves."""
         require_choice("long", long, ("cut", "mean"))
         prompt = self.checkpoint.prompt(role)
-        if dim is not None and not 1 <= dim <= self.dimension:
-            raise InputError(f"dim must be between 1 and {self.dimension}, not {dim}.")
+        if dim is not None and not (isinstance(dim, int | np.integer) and 1 <= dim <= self.dimension):
+            raise InputError(f"dim must be between 1 and {self.dimension}, not {dim!r}.")
         unique, places = _unique(texts)
         vectors = np.empty((len(unique), dim or self.dimension), np.float32)
         truncated = 0
@@ -163,12 +168,11 @@ class Encoder:
                     tokens, owners = self.tokenizer.windows(unique[slab], prompt)
                     opens = np.diff(owners, prepend=-1)
                     weights = (tokens.lengths / np.bincount(owners, tokens.lengths)[owners])[:, None]
-                    vectors[slab] = np.add.reduceat(self._embed(tokens, bar, opens) * weights, opens.nonzero()[0])[
-                        :, :dim
-                    ]
+                    weighted = self._embed(tokens, bar, opens)[:, :dim] * weights
+                    vectors[slab] = np.add.reduceat(weighted, opens.nonzero()[0])
                 truncated += tokens.truncated
         if self.checkpoint.unit_length and (dim or long == "mean"):
-            vectors /= np.maximum(np.sqrt(np.einsum("ij,ij->i", vectors, vectors)), 1e-12)[:, None]
+            unit(vectors, out=vectors)
         return vectors if len(unique) == len(places) else vectors[places], truncated
 
     def _embed(self, tokens: Tokens, bar: Any, counts: np.ndarray) -> Vectors:
@@ -194,6 +198,10 @@ class Encoder:
         if not np.isfinite(vectors).all():
             raise InputError(f"{self.name} gives vectors that are not finite: its weights are damaged.")
         return vectors
+
+
+def unit(vectors: Vectors, out: Vectors | None = None) -> Vectors:
+    return np.divide(vectors, np.maximum(np.sqrt(np.einsum("ij,ij->i", vectors, vectors)), 1e-12)[:, None], out=out)
 
 
 def _stamp(checkpoint: Checkpoint) -> list[tuple[int, int]]:

@@ -42,6 +42,7 @@ _LAYERS = {
     "mpnet": _MPNET,
     "distilbert": _DISTILBERT,
 }
+FAMILY_NAMES = "BERT, RoBERTa, DistilBERT or MPNet"
 _POSITIONS_AFTER_PADDING = ("roberta", "xlm-roberta", "camembert", "mpnet", "longformer", "xlm-roberta-xl")
 
 
@@ -62,6 +63,11 @@ def padding_position(config: dict[str, Any]) -> int | None:
     return 1 if config["model_type"] == "mpnet" else int(config.get("pad_token_id", 1))
 
 
+def layer_names(config: dict[str, Any]) -> tuple[str, str]:
+    """The module that holds the layers, and the setting that counts them."""
+    return ("transformer", "n_layers") if config.get("model_type") == "distilbert" else ("encoder", "num_hidden_layers")
+
+
 def family_of(config: dict[str, Any]) -> Family | None:
     kind = config.get("model_type")
     usual = (
@@ -70,10 +76,9 @@ def family_of(config: dict[str, Any]) -> Family | None:
         and not config.get("is_decoder")
     )
     distilled = kind == "distilbert"
-    depth, heads = ("n_layers", "n_heads") if distilled else ("num_hidden_layers", "num_attention_heads")
+    (stack, depth), heads = layer_names(config), "n_heads" if distilled else "num_attention_heads"
     if kind not in _LAYERS or not usual or depth not in config or heads not in config:
         return None
-    stack = "transformer" if distilled else "encoder"
     return Family(
         layers=[Layer(*(f"{stack}.layer.{i}.{name}" for name in _LAYERS[kind])) for i in range(config[depth])],
         heads=config[heads],

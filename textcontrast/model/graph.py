@@ -7,11 +7,11 @@ import numpy as np
 
 from textcontrast.model import proto
 from textcontrast.model.checkpoint import Checkpoint, read_json
-from textcontrast.model.families import Family, Layer, family_of
+from textcontrast.model.families import FAMILY_NAMES, Family, Layer, family_of
 from textcontrast.model.weights import Weights
 
 WORDS = "embeddings.word_embeddings.weight"
-SUPPORTED = "a BERT, RoBERTa, DistilBERT or MPNet model with safetensors weights and mean, cls or max pooling"
+SUPPORTED = f"a {FAMILY_NAMES} model with safetensors weights and mean, cls or max pooling"
 _ACTIVATIONS = ("Tanh", "Identity")
 
 

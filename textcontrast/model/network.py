@@ -1,6 +1,7 @@
 """A checkpoint as a torch module: the transformer, pooling, and the layers after it."""
 
 from contextlib import nullcontext
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +16,7 @@ from textcontrast.console import log
 from textcontrast.errors import InputError, first_line
 from textcontrast.machine import cores
 from textcontrast.model.checkpoint import Checkpoint, read_json
-from textcontrast.model.families import family_of
+from textcontrast.model.families import family_of, layer_names
 from textcontrast.model.packed import PackedEncoder, to_device
 from textcontrast.model.tokens import Block
 
@@ -73,6 +74,21 @@ class Network(nn.Module):
     def padding(self) -> float:
         """How much longer than its shortest text a block's longest may be."""
         return 1e6 if self.packed else 0.25 if self.device.type == "cpu" else 1.0
+
+    @property
+    def block_tokens(self) -> int:
+        """How many tokens to embed at once."""
+        return 1024 if self.device.type == "cpu" else 16384
+
+    def keep_layers(self, kept: list[int]) -> None:
+        """Drop the other layers. Only for the families that we know."""
+        stack, depth = layer_names(self.checkpoint.config)
+        owner = self.transformer.get_submodule(stack)
+        owner.layer = nn.ModuleList(owner.layer[number] for number in kept)
+        setattr(self.transformer.config, depth, len(kept))
+        self.checkpoint = replace(self.checkpoint, config=self.checkpoint.config | {depth: len(kept)})
+        if self.packed and (family := family_of(self.checkpoint.config)):
+            self.packed = PackedEncoder(self.transformer, family, self.autocast)
 
     def trained_parameters(self) -> list[nn.Parameter]:
         """All but BERT's pooler, which sentence vectors never pass through."""
@@ -164,7 +180,7 @@ class TorchEngine:
     def __init__(self, checkpoint: Checkpoint, device: str | None) -> None:
         self._network = Network(checkpoint, choose_device(device))
         self.padding, self.dimension = self._network.padding, self._network.dimension
-        self.block_tokens = 2048 if self._network.device.type == "cpu" else 16384
+        self.block_tokens = self._network.block_tokens
 
     @torch.inference_mode()
     def __call__(self, block: Block, alone: bool) -> np.ndarray:

@@ -46,6 +46,9 @@ class Tokens:
         )
         return cls(ids, lengths, unpooled, sum(part.truncated for part in parts), parts[0].padding)
 
+    def row(self, row: int) -> NDArray[np.int32]:
+        return self.ids[self._starts[row] : self._starts[row] + self.lengths[row]]
+
     def block(self, rows: Ids) -> Block:
         lengths = self.lengths[rows]
         steps = np.arange(lengths.max())

@@ -42,6 +42,7 @@ class Batches:
             # A row's negatives are shared out among its positives, so that an epoch's cost stays linear.
             sharers = np.bincount(self._starts, self._available > 0).astype(np.int64)[self._starts]
             self._quota = -(-self._available // np.maximum(sharers, 1))
+        self.mined = np.empty((len(links), 0), np.int64)  # more negatives for each link, filled up with -1
         # Even batches: a last one of a few pairs would give a noisy step.
         self.per_epoch = max(1, min(-(-len(links) // recipe.batch_size), len(links) // 2))
 
@@ -51,7 +52,8 @@ class Batches:
 
     @property
     def candidates(self) -> Ids:
-        return self.anchors if self._examples.kind == "classes" else np.unique(self._examples.links["right"])
+        linked = self.anchors if self._examples.kind == "classes" else self._examples.links["right"]
+        return np.union1d(linked, self.mined[self.mined >= 0])
 
     def epoch(self, number: int, skip: int = 0) -> Iterator[Batch]:
         rng = np.random.default_rng([self._recipe.seed, number])
@@ -80,6 +82,8 @@ class Batches:
         owners = np.repeat(np.arange(len(chosen)), quota)
         offsets = (turns[owners] + np.arange(len(owners))) % self._available[chosen][owners]
         negatives = self._negatives[self._starts[chosen][owners] + offsets]
+        mined = self.mined[chosen]
+        owners, negatives = np.r_[owners, (mined >= 0).nonzero()[0]], np.r_[negatives, mined[mined >= 0]]
         partners = anchors if self._examples.kind == "classes" else links["right"]
         candidates, places = np.unique(np.r_[negatives, partners], return_inverse=True)
         own = self._positives.same(anchors, candidates)

@@ -2,16 +2,20 @@
 
 import json
 import math
+import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from torch import Tensor
 
+from textcontrast.console import duration, log
 from textcontrast.errors import TrainingError
 from textcontrast.machine import process_rank
 
 Callback = Callable[[dict[str, Any]], object]
+
+_TIMED_STEPS = 3
 
 
 class History:
@@ -19,13 +23,16 @@ class History:
         self.steps: list[dict[str, Any]] = []
         self._path, self._callback = path, callback
         self._waiting: list[tuple[dict[str, Any], Tensor]] = []
+        self._clock: list[float] = []
 
-    def start(self, steps: list[dict[str, Any]]) -> None:
+    def start(self, steps: list[dict[str, Any]], total: int) -> None:
         """`steps` are those that a checkpoint holds; any later lines belong to lost work."""
         self.steps = steps
         self._write(steps, "w")
+        self._total, self._clock = total, []
 
     def add(self, record: dict[str, Any], loss: Tensor) -> None:
+        self._forecast(record["step"])
         self._waiting.append((record, loss))
         # Reading a loss waits for the GPU, so there it is done for many steps at once.
         if loss.device.type == "cpu" or len(self._waiting) >= 20:
@@ -55,6 +62,15 @@ class History:
     def recent_loss(self) -> float:
         recent = self.steps[-10:]
         return sum(record["loss"] for record in recent) / len(recent) if recent else math.nan
+
+    def _forecast(self, step: int) -> None:
+        """Said once, from a few steps after the first, which also warms up."""
+        if len(self._clock) > _TIMED_STEPS:
+            return
+        self._clock.append(time.monotonic())
+        seconds = (self._clock[-1] - self._clock[0]) / _TIMED_STEPS * (self._total - step)
+        if len(self._clock) > _TIMED_STEPS and step < self._total:
+            log.info("Expected time for the steps: about %s", duration(seconds))
 
     def _write(self, records: list[dict[str, Any]], mode: str) -> None:
         if process_rank() == 0:

@@ -46,7 +46,7 @@ class _UsedRows(nn.Module):
 
 
 @contextmanager
-def used_rows_only(network: Network, tokens: Tokens) -> Iterator[None]:
+def used_rows_only(network: Network, texts: list[Tokens]) -> Iterator[None]:
     """Train just the vocabulary rows that occur. The others get no gradient and no decay, so nothing changes."""
     model = network.transformer
     table = model.get_input_embeddings()
@@ -57,7 +57,8 @@ def used_rows_only(network: Network, tokens: Tokens) -> Iterator[None]:
         yield
         return
     occurs = np.zeros(len(table.weight), bool)
-    occurs[tokens.ids] = occurs[tokens.padding] = True
+    for tokens in texts:
+        occurs[tokens.ids] = occurs[tokens.padding] = True
     used = torch.from_numpy(np.flatnonzero(occurs)).to(network.device)
     model.set_input_embeddings(rows := _UsedRows(table, used))
     try:

@@ -12,13 +12,13 @@ from textcontrast.errors import TrainingError
 from textcontrast.machine import process_count
 from textcontrast.model.network import Network
 from textcontrast.model.tokens import Tokens
-from textcontrast.training.batches import Batch, Batches
+from textcontrast.training.course import Course, Step
 from textcontrast.training.history import History
-from textcontrast.training.inputs import Inputs, used_rows_only
+from textcontrast.training.inputs import used_rows_only
 from textcontrast.training.memory import Chunking, plan_chunking
-from textcontrast.training.objective import batch_loss
 from textcontrast.training.recipe import Recipe
 from textcontrast.training.resume import Checkpoints, deferred_signals
+from textcontrast.training.selection import Selection
 from textcontrast.training.step import compute_gradients
 
 _MAX_GRADIENT_NORM = 1.0
@@ -32,49 +32,63 @@ def rate_at(step: int, total: int, recipe: Recipe) -> float:
 
 def fit(
     network: Network,
-    inputs: Inputs,
-    batches: Batches,
+    course: Course,
     recipe: Recipe,
     memory: int | None,
     checkpoints: Checkpoints,
     history: History,
+    selection: Selection | None = None,
 ) -> None:
-    total = recipe.epochs * batches.per_epoch
-    spread = _spread(network, inputs.tokens)
+    """Leaves the last step's weights in the network, or those that `selection` chooses."""
+    total = recipe.epochs * course.per_epoch
+    spread = _spread(network, course.tokens)
+    texts = [course.tokens, *(selection.tokens if selection else [])]
     devices = [] if network.device.type == "cpu" else [network.device.index or 0]
     # The caller's random state is left as it was.
-    with used_rows_only(network, inputs.tokens), torch.random.fork_rng(devices, device_type=network.device.type):
-        network.train()
-        first = next(batches.epoch(0))
-        chunking = plan_chunking(network, inputs.tokens, memory, len(first.anchors) * len(first.candidates))
-        trainer = _Trainer(network, inputs, recipe, chunking)
+    with used_rows_only(network, texts), torch.random.fork_rng(devices, device_type=network.device.type):
         state = checkpoints.load()
-        history.start(trainer.restore(state) if state else [])
-        step = len(history.steps)
-        with deferred_signals() as signals, progress("Training", total, "steps", step, delay=0) as bar:
-            while step < total and not signals:
-                epoch, done = divmod(step, batches.per_epoch)
-                for batch in batches.epoch(epoch, done):
-                    rate = rate_at(step, total, recipe)
-                    loss = trainer.step(batch, rate, step)
-                    step += 1
-                    history.add({"step": step, "epoch": epoch + 1, "learning_rate": rate}, loss)
+        if selection:
+            selection.start(state and state["selection"])
+        network.train(bool(recipe.dropout))
+        chunking = plan_chunking(network, course.tokens, memory, course.scores, copies=2 if selection else 0)
+        trainer = _Trainer(network, recipe, chunking)
+        history.start(trainer.restore(state) if state else [], total)
+        number = len(history.steps)
+
+        def save() -> None:
+            history.flush()
+            checkpoints.save(trainer.state() | {"history": history.steps, "selection": selection and selection.state()})
+
+        with deferred_signals() as signals, progress(course.title, total, "steps", number, delay=0) as bar:
+            while number < total and not signals:
+                epoch, done = divmod(number, course.per_epoch)
+                for step in course.epoch(epoch, done):
+                    rate = rate_at(number, total, recipe)
+                    loss = trainer.take(step, rate, number)
+                    number += 1
+                    history.add({"step": number, "epoch": epoch + 1, "learning_rate": rate}, loss)
                     bar.set_postfix_str(f"loss {history.recent_loss:.4f}", refresh=False)
                     bar.update()
-                    if signals or checkpoints.due:
-                        history.flush()
-                        checkpoints.save(trainer.state() | {"history": history.steps})
+                    if selection and number in selection.stops:
+                        history.flush()  # a loss that is not finite is the better message
+                        selection.judge(number)
+                    # Distilling comes next, and its interruption should not cost this course.
+                    if signals or checkpoints.due or (number == total and recipe.layers):
+                        save()
                     if signals:
                         break
         history.flush()
-    network.eval().zero_grad()
-    if not _spread(network, inputs.tokens) >= min(1e-4, spread / 10):
+        network.eval().zero_grad()
+        if selection:
+            selection.finish()
+    network.forget_weights()
+    if not _spread(network, course.tokens) >= min(1e-4, spread / 10):
         raise TrainingError("Training gave every text the same vector, so nothing was saved. Lower --learning-rate.")
 
 
 class _Trainer:
-    def __init__(self, network: Network, inputs: Inputs, recipe: Recipe, chunking: Chunking) -> None:
-        self._network, self._inputs, self._recipe, self._chunking = network, inputs, recipe, chunking
+    def __init__(self, network: Network, recipe: Recipe, chunking: Chunking) -> None:
+        self._network, self._recipe, self._chunking = network, recipe, chunking
         matrices = {id(module.weight) for module in network.modules() if isinstance(module, torch.nn.Linear)}
         self._parameters = network.trained_parameters()
         groups = [
@@ -84,8 +98,8 @@ class _Trainer:
         self._optimizer = torch.optim.AdamW(groups, fused=True)
         self._scaler = torch.GradScaler(network.device.type, enabled=network.autocast == torch.float16)
 
-    def step(self, batch: Batch, rate: float, number: int) -> Tensor:
-        loss = self._gradients(batch, number)
+    def take(self, step: Step, rate: float, number: int) -> Tensor:
+        loss = self._gradients(step, number)
         self._scaler.unscale_(self._optimizer)
         torch.nn.utils.clip_grad_norm_(self._parameters, _MAX_GRADIENT_NORM, foreach=self._network.device.type != "mps")
         for group in self._optimizer.param_groups:
@@ -95,24 +109,23 @@ class _Trainer:
         self._network.forget_weights()
         return loss
 
-    def _gradients(self, batch: Batch, number: int) -> Tensor:
+    def _gradients(self, step: Step, number: int) -> Tensor:
         losses = []
 
         def scaled_loss(vectors: Tensor) -> Tensor:
-            losses.append(batch_loss(self._recipe, batch, *vectors.tensor_split([len(batch.anchors)])))
+            losses.append(step.loss_of(vectors))
             return self._scaler.scale(losses[-1])
 
-        rows, chunking = self._inputs.rows(batch.anchors, batch.candidates), self._chunking
+        (tokens, rows, _), chunking = step, self._chunking
         while True:
             self._optimizer.zero_grad()
             try:
                 seed = [self._recipe.seed, number]
-                compute_gradients(self._network, self._inputs.tokens, rows, scaled_loss, chunking, seed)
+                compute_gradients(self._network, tokens, rows, scaled_loss, chunking, seed)
                 return losses[-1].detach()
             except RuntimeError as error:
-                if not isinstance(error, torch.OutOfMemoryError) and "out of memory" not in str(
-                    error
-                ):  # as MPS says it
+                # MPS says it in words only.
+                if not isinstance(error, torch.OutOfMemoryError) and "out of memory" not in str(error):
                     raise
                 # The other processes are already waiting for this one's share.
                 if process_count() > 1 or chunking.block_tokens <= 64:
@@ -121,7 +134,7 @@ class _Trainer:
                     ) from error
                 if chunking.kept_tokens <= chunking.block_tokens:
                     chunking.block_tokens //= 2
-                chunking.kept_tokens = min(chunking.kept_tokens, int(self._inputs.tokens.lengths[rows].sum())) // 2
+                chunking.kept_tokens = min(chunking.kept_tokens, int(tokens.lengths[rows].sum())) // 2
                 log.info("Out of memory; trying again in smaller chunks")
 
     def state(self) -> dict[str, object]:

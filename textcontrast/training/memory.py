@@ -25,15 +25,18 @@ class Chunking:
     kept_tokens: int  # blocks beyond these are run twice; the result is the same
 
 
-def plan_chunking(network: Network, tokens: Tokens, limit: int | None, scores: int) -> Chunking:
-    """`limit` is for the whole process or, on a GPU, its share of the card. `scores` is a batch's number of them."""
+def plan_chunking(network: Network, tokens: Tokens, limit: int | None, scores: int, copies: int = 0) -> Chunking:
+    """`limit` is for the whole process or, on a GPU, its share of the card.
+
+    `scores` is a batch's number of them, and `copies` counts those of the weights that the host will also hold.
+    """
     per_token = _graph_bytes_per_token(network, tokens) * _FRAGMENTATION
     weights = sum(parameter.nbytes for parameter in network.parameters())
     if network.device.type == "cuda":
         used = torch.cuda.memory_reserved(network.device)
         most, block = used + 0.9 * torch.cuda.mem_get_info(network.device)[0], 32768
     else:
-        used = resident_memory()
+        used = resident_memory() + copies * weights
         most, block = usable_memory() / int(os.environ.get("LOCAL_WORLD_SIZE", 1)), 2048
     # Weights that are still only mapped, their gradients, Adam's two moments, and the step's own copies.
     fixed = used + 4.5 * weights + _BYTES_PER_SCORE * scores + 100e6

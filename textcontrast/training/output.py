@@ -13,6 +13,7 @@ from textcontrast.model.checkpoint import FACTS_FILE, read_json
 from textcontrast.storage import sync
 
 _LITTER = (".DS_Store", "Thumbs.db", "desktop.ini")
+_SPENT = ("report.json", "report.html", *(f"checkpoint{a}{b}.pt" for a in ("", ".student") for b in ("", ".old")))
 
 
 class Output:
@@ -23,7 +24,8 @@ class Output:
             raise InputError(f"--out {self.name!r} holds the current folder. Name a new one, such as models/tuned.")
         self.run = self.folder.with_name(self.folder.name + ".run")
         self.staging, self._previous = self.run / "model.partial", self.run / "model.previous"
-        self.checkpoint = self.run / "checkpoint.pt"
+        self.teacher = self.run / "model.teacher"  # the full model that a shallower one learns from
+        self.checkpoint, self.student_checkpoint = self.run / "checkpoint.pt", self.run / "checkpoint.student.pt"
         self._overwrite = overwrite
 
     def check(self) -> None:
@@ -80,11 +82,11 @@ class Output:
             kept = self.staging.rename(self.run / f"model.{os.getpid()}")
             raise InputError(f"The trained model is in {kept}, and could not be moved on: {error}") from error
         sync(self.folder.parent)
-        for spent in (self.checkpoint, self.checkpoint.with_suffix(".old.pt"), self.run / "report.json"):
-            spent.unlink(missing_ok=True)
+        for spent in _SPENT:
+            (self.run / spent).unlink(missing_ok=True)
 
     def _tidy(self) -> None:
         if self._previous.exists() and not self.folder.exists():
             self._previous.rename(self.folder)
-        for leftover in (self.staging, self._previous):
+        for leftover in (self.staging, self._previous, self.teacher):
             shutil.rmtree(leftover, ignore_errors=True)

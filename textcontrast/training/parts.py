@@ -1,14 +1,18 @@
-"""A run's data: what is trained on, what sets the threshold, and what gives the verdict."""
+"""A run's data: what is trained on, what chooses the checkpoint and the threshold, and what gives the verdict."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from textcontrast.console import counted, log
-from textcontrast.data.examples import Examples
+from textcontrast.data.examples import Examples, first_seen
 from textcontrast.data.load import Reader
 from textcontrast.data.split import DEFAULT_HOLDOUT, DEFAULT_HOLDOUT_CAP, SplitBy, hold_out, remove_overlap
 from textcontrast.errors import InputError, require_choice
 from textcontrast.evaluation.evaluate import with_corpus
+
+_FEWEST_TO_VALIDATE = 50
+_AMPLE_VALIDATION = 30
+_VALIDATION_CAP = 500
 
 
 @dataclass
@@ -17,6 +21,7 @@ class Parts:
     validation: Examples | None
     test: Examples | None
     overlap: int  # training rows dropped because they held a test text
+    held_out: bool  # false with holdout=0, which asks for plain training
 
 
 def divide(reader: Reader, data: Any, test: Any, corpus: Any, holdout: float | None, by: SplitBy, seed: int) -> Parts:
@@ -52,10 +57,33 @@ def divide(reader: Reader, data: Any, test: Any, corpus: Any, holdout: float | N
     if overlap:
         log.info("Removed %s that overlap the test from training", counted(overlap, "row"))
 
-    if whole.kind != "labelled_pairs" or holdout == 0:
+    if holdout == 0:
         validation = None
     elif validation is not None:
-        train = remove_overlap(train, validation)
-    elif len(train.queries) >= 20:
-        train, validation = hold_out(train, 0.1, seed + 1, cap=500)
-    return Parts(train, validation, held and with_corpus(held, corpus, reader), overlap)
+        train, validation = _own_validation(train, validation, held, by, reader)
+    else:
+        train, validation = _held_validation(train, by, seed)
+    if train.kind not in ("retrieval", "classes"):  # a held-out row's answer must not be mined as a negative
+        train = replace(train, documents=first_seen(train.links["right"]))
+    return Parts(train, validation, held and with_corpus(held, corpus, reader), overlap, holdout != 0)
+
+
+def _own_validation(
+    train: Examples, validation: Examples, test: Examples | None, by: SplitBy, reader: Reader
+) -> tuple[Examples, Examples | None]:
+    validation = remove_overlap(validation, test, by) if test else validation
+    rest = remove_overlap(train, validation, by)
+    if not len(validation) or not len(rest):
+        return train, None
+    return rest, with_corpus(validation, rest if rest.kind == "classes" else None, reader)
+
+
+def _held_validation(train: Examples, by: SplitBy, seed: int) -> tuple[Examples, Examples | None]:
+    """A tenth of the anchors; of a small set, up to a fifth."""
+    anchors = len(train.distinct(train.queries))
+    if anchors < _FEWEST_TO_VALIDATE:
+        return train, None
+    try:
+        return hold_out(train, min(0.2, max(0.1, _AMPLE_VALIDATION / anchors)), seed + 1, by, _VALIDATION_CAP)
+    except InputError:  # too few documents, or texts a label
+        return train, None

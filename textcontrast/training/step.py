@@ -60,6 +60,17 @@ def compute_gradients(
     return loss.detach()
 
 
+@torch.no_grad()
+def embed_rows(network: Network, tokens: Tokens) -> Tensor:
+    """Every text's vector, with the work shared among the processes."""
+    share = np.arange(len(tokens.lengths))[process_rank() :: process_count()]
+    vectors = next(network.parameters()).new_zeros(len(tokens.lengths), network.dimension)
+    for block in plan_blocks(tokens.lengths[share], network.block_tokens, network.padding):
+        vectors[to_device(share[block], network.device)] = network(tokens.block(share[block]))
+    processes.add_up([vectors])
+    return vectors
+
+
 def _seed(device: torch.device, seed: int) -> None:
     torch.default_generator.manual_seed(seed)
     if device.type != "cpu":

@@ -5,9 +5,10 @@ from __future__ import annotations
 import logging
 import os
 import tempfile
+from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -16,14 +17,16 @@ from textcontrast.data.load import Reader
 from textcontrast.data.roles import Columns
 from textcontrast.data.split import SplitBy
 from textcontrast.errors import InputError, require_choice
-from textcontrast.evaluation.evaluate import side_by_side
+from textcontrast.evaluation.comparison import Comparison
+from textcontrast.evaluation.details import audit
 from textcontrast.evaluation.report import Report
-from textcontrast.evaluation.scorers import embed
+from textcontrast.evaluation.scorers import Embedder
 from textcontrast.evaluation.tasks import PairTask, make_task
 from textcontrast.machine import parse_size, process_count, process_rank
 from textcontrast.model import DEFAULT_MODEL
 from textcontrast.model.checkpoint import ModelName, open_checkpoint, write_facts
 from textcontrast.model.encoder import Encoder
+from textcontrast.model.graph import can_build
 from textcontrast.storage import write_json
 from textcontrast.training.batches import Batches
 from textcontrast.training.checks import check_direction
@@ -35,7 +38,7 @@ if TYPE_CHECKING:
     from textcontrast.training.history import Callback
 
 
-@dataclass
+@dataclass(repr=False)
 class Run:
     out: Path
     report: Report
@@ -45,6 +48,9 @@ class Run:
     @cached_property
     def encoder(self) -> Encoder:
         return Encoder(self.out, device=self.device)
+
+    def __repr__(self) -> str:
+        return f"Run(out={str(self.out)!r}, verdict={self.report.verdict!r})"
 
 
 def train(
@@ -64,12 +70,18 @@ def train(
     batch_size: int | None = None,
     learning_rate: float | None = None,
     seed: int = 0,
+    mine: int = 0,
+    dims: str | Sequence[int] | None = None,
+    layers: int | None = None,
+    blend: float | None = None,
+    max_drift: float | None = None,
     scale: float | None = None,
     margin: float | None = None,
     distance: str | None = None,
     negatives: str | None = None,
     warmup: float = 0.1,
     weight_decay: float = 0.01,
+    dropout: bool = False,
     max_length: int | None = None,
     pooling: str | None = None,
     query_prompt: str | None = None,
@@ -117,17 +129,24 @@ def train(
         recipe = choose_recipe(
             parts.train,
             base.config,
+            parts.held_out,
             loss=loss,
             epochs=epochs,
             batch_size=batch_size,
             learning_rate=learning_rate,
             seed=seed,
+            mine=mine,
+            dims=dims,
+            layers=layers,
+            blend=blend,
+            max_drift=max_drift,
             scale=scale,
             margin=margin,
             distance=distance,
             negatives=negatives,
             warmup=warmup,
             weight_decay=weight_decay,
+            dropout=dropout,
         )
         batches = Batches(parts.train, recipe)
         if parts.train.judges_pairs and similar is None:
@@ -138,28 +157,39 @@ def train(
         from textcontrast.training.tune import Execution, tune  # torch takes seconds, so bad input fails before it
 
         execution = Execution(device, precision, limit, resume, checkpoint_minutes, callback)
-        training, history = tune(base, parts.train, batches, recipe, execution, output)
+        training, history = tune(base, parts, batches, recipe, execution, output)
         if not first:
             return Run(output.folder, Report(summary="The first process has the report."), history, device)
 
         facts: dict[str, Any] = {"training": training | {"overlap_removed": parts.overlap}}
-        calibration = _calibration(parts)
-        if calibration:
-            scores = calibration.score(partial(embed, Encoder(output.staging, device=device)))
+        if calibration := _calibration(parts):
+            scores = calibration.score(Embedder(Encoder(output.staging, device=device)))
             facts["threshold"] = calibration.threshold(scores)
         # Opened now, because the tuned model may be about to replace it.
-        encoders = {"base": Encoder.of(base, device)} if task else {}
+        comparison = task and Comparison(task, {"base": Embedder(Encoder.of(base, device))}, calibration, parts.train)
         write_facts(output.staging, base, facts)
         output.publish()
         log.info("Saved the model in %s", output.name)
 
-        run = Run(output.folder, Report(), history, device)
-        if task:
-            encoders["tuned"] = Encoder(output.name, device=device)
-            run.report = side_by_side(task, encoders, calibration if isinstance(task, PairTask) else None)
-        run.report.training = facts["training"]
-        write_json(output.run / "report.json", run.report.to_dict())
-        return run
+        report = _judge(comparison, output, device) if comparison else Report()
+        report.training, report.history = facts["training"], history
+        write_json(output.run / "report.json", report.to_dict())
+        log.info("The report is in %s", report.save(output.run / "report.html"))
+        return Run(output.folder, report, history, device)
+
+
+def _judge(comparison: Comparison, output: Output, device: str | None) -> Report:
+    comparison.models["tuned"] = tuned = Embedder(Encoder(output.name, device=device))
+    if output.teacher.exists():
+        comparison.variants["tuned, all layers"] = Embedder(Encoder(output.teacher, device=device))
+        if can_build(tuned.encoder.checkpoint):
+            comparison.variants["tuned, int8"] = Embedder(Encoder(output.name, precision="int8"))
+    if not isinstance(comparison.task, PairTask):
+        comparison.calibration = None
+    report = comparison.report()
+    assert comparison.training is not None
+    report.details["doubtful_in_training"] = audit(comparison.training, "tuned", tuned)
+    return report
 
 
 def _calibration(parts: Parts) -> PairTask | None:

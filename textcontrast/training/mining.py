@@ -1,0 +1,54 @@
+"""Hard negatives: texts that a model ranks high for an anchor, and that are not its answer."""
+
+import numpy as np
+
+from textcontrast.console import counted, log
+from textcontrast.data.examples import Examples, Ids
+from textcontrast.data.relations import Positives, given_negatives
+from textcontrast.evaluation.scorers import Embedder
+from textcontrast.model.encoder import Encoder
+from textcontrast.search.neighbours import nearest
+
+# A candidate that scores more than this share of the positive is often an unlabelled answer (NV-Retriever).
+_CEILING = 0.95
+_DEPTHS = (64, 512, 4096)
+_MOST_SEARCHED = 200_000  # for each anchor, so that time grows with the data and not with its square
+_ANCHORS_AT_ONCE = 512
+
+
+def mine_negatives(examples: Examples, encoder: Encoder, count: int) -> Ids:
+    """For each positive link, the ids of its `count` hardest negatives, filled up with -1."""
+    links, by_label = examples.links[examples.links["value"] > 0], examples.kind == "classes"
+    anchors, places = np.unique(links["left"], return_inverse=True)
+    pool = np.sort(examples.distinct(examples.documents))
+    partners = np.setdiff1d(links["right"], pool) if not by_label else pool[:0]
+    scores = Embedder(encoder)(examples.texts_at(anchors), examples.texts_at(np.r_[pool, partners]))
+    if by_label:  # another label is a known negative, so only a near copy of the text is in doubt
+        positive = np.linalg.norm(scores.queries, axis=1)[places] ** 2
+    else:
+        where = np.zeros(len(examples.texts), np.int64)
+        where[np.r_[pool, partners]] = np.arange(len(scores.documents))
+        positive = scores.pairs(places, where[links["right"]])
+    ceilings = positive - (1 - _CEILING) * np.abs(positive)
+
+    positives, (given, starts, stops) = Positives(examples), given_negatives(examples)
+    mined = np.full((len(links), count), -1)
+    shards = -(-len(pool) // _MOST_SEARCHED)
+    for shard in range(shards):
+        texts, vectors = pool[shard::shards], np.ascontiguousarray(scores.documents[: len(pool)][shard::shards])
+        own = np.arange(len(links))[shard::shards]
+        for pending in np.array_split(own, len(own) // _ANCHORS_AT_ONCE + 1):
+            # Most anchors are done near the top; only those whose positive ranks low are searched deeper.
+            for depth in _DEPTHS:
+                found = nearest(scores.queries[places[pending]], vectors, depth + count) if len(pending) else []
+                for link, (ranking, values) in zip(pending, found, strict=True):
+                    candidates = texts[ranking[values < ceilings[link]]]
+                    known = np.r_[links["left"][link], given[starts[link] : stops[link]]]
+                    usable = ~np.isin(examples.groups[candidates], examples.groups[known])
+                    usable &= ~positives.of(links["left"][link], candidates)
+                    hardest = candidates[usable][:count]
+                    mined[link, : len(hardest)] = hardest
+                pending = pending[(mined[pending, -1] < 0) & (depth + count < len(texts))]
+    if short := int((mined[:, -1] < 0).sum()):
+        log.info("%s got fewer than %d negatives: the other texts score too high", counted(short, "pair"), count)
+    return mined
