@@ -4,7 +4,7 @@ TORCH ?= torch==2.13.0
 TORCH_INDEX ?=
 BIN := .venv/bin
 
-.PHONY: install demo test lint format
+.PHONY: install demo test lint format notebooks bench
 
 install: .venv/.installed
 
@@ -23,6 +23,12 @@ lint: .venv/.dev
 format: .venv/.dev
 	$(BIN)/ruff format .
 	$(BIN)/ruff check --fix .
+
+notebooks: .venv/.dev
+	$(BIN)/jupyter nbconvert --execute --to html --output-dir build/notebooks notebooks/*.ipynb
+
+bench: install
+	$(BIN)/python benchmarks/features.py $(FLAGS)
 
 .venv/.torch:
 	$(PYTHON) -m venv .venv

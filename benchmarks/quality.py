@@ -2,10 +2,13 @@
 
 import argparse
 import statistics
+import sys
 import tempfile
 
 import workloads
 from harness import header, row, run, serve_if_worker, timed
+
+import textcontrast as tc
 
 SETS = {"banking77-20": (20, range(3)), "banking77": (None, [0]), "scifact": (None, [0])}
 HELPDESK = "data/helpdesk.csv"
@@ -17,7 +20,7 @@ OTHERS = {
     "multilingual": lambda: {"data": HELPDESK, "model": "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"},
     "distilbert": lambda: {"data": HELPDESK, "model": "distilbert/distilbert-base-uncased"},
     "stsb": lambda: {"data": workloads.data("stsb/en-train.csv")},
-    "paws": lambda: {"data": workloads.data("paws/dev.tsv")},
+    "paws": lambda: {"data": tc.load_examples(workloads.data("paws/dev.tsv")).sample(3000)},
     "nli": lambda: {"data": workloads.data("nli-triplets/train.jsonl")},
     "helpdesk": lambda: {"data": HELPDESK},
     "helpdesk-mined": lambda: {"data": HELPDESK, "mine": 2},
@@ -32,15 +35,11 @@ def sources(name, seed):
 
 
 def general_ability(model, split="test"):
-    import textcontrast as tc
-
     return tc.evaluate(workloads.data(f"stsb/en-{split}.csv"), model).results[0]["metrics"]["spearman"]
 
 
 def ours(name, seed, out):
     import transformers
-
-    import textcontrast as tc
 
     assert transformers.BertModel  # imports and the final test are not timed, for either side
     settings = OTHERS[name]() if name in OTHERS else sources(name, seed)
@@ -54,8 +53,6 @@ def theirs(name, seed, out, rate):
     import transformers
     from datasets import Dataset
     from sentence_transformers.sentence_transformer import losses
-
-    import textcontrast as tc
 
     assert transformers.BertModel
     if name == "scifact":
@@ -89,11 +86,13 @@ def against_st(name, folder):
         result = run(ours, name=name, seed=seed, out=f"{folder}/{name}-{seed}")
         training, (base, tuned, _) = result["training"], result["results"]
         print(result["text"].splitlines()[0], f"Validation took {training['selection']['seconds']} s.", flush=True)
+        print(f"textcontrast: {tuned['metrics']}, {result['general']}, {training['seconds']} s", file=sys.stderr)
         lines.setdefault("base", []).append((base["metrics"], result["general"][0], 0))
         lines.setdefault("textcontrast", []).append((tuned["metrics"], result["general"][1], training["seconds"]))
         for title, rate in (("ST's recipe", 2e-5), (f"ST at {training['learning_rate']}", training["learning_rate"])):
             peer = run(theirs, name=name, seed=seed, out=f"{folder}/st", rate=rate)
             lines.setdefault(title, []).append((peer["metrics"], peer["general"], peer["seconds"]))
+            print(f"{title}: {peer}", file=sys.stderr, flush=True)
     header(name, "nDCG@10", "by seed", "accuracy@1", "STS-B", "seconds")
     for title, runs in lines.items():
         columns = zip(*((m["ndcg@10"], m["accuracy@1"], general, seconds) for m, general, seconds in runs), strict=True)

@@ -1,6 +1,5 @@
 """The manual's Python examples run, with a small model in place of the default one."""
 
-import json
 import re
 from pathlib import Path
 
@@ -12,16 +11,10 @@ ROOT = Path(__file__).parent.parent
 
 
 def code_of(page):
-    if page.suffix == ".ipynb":
-        return [
-            "".join(cell["source"]) for cell in json.loads(page.read_bytes())["cells"] if cell["cell_type"] == "code"
-        ]
     return [code for code in re.findall(r"```python\n(.*?)```", page.read_text(), re.S) if "textcontrast" in code]
 
 
-PAGES = [
-    page for page in (ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("notebooks/*.ipynb")) if code_of(page)
-]
+PAGES = [page for page in (ROOT / "README.md", *ROOT.glob("docs/*.md")) if code_of(page)]
 
 
 @pytest.mark.parametrize("page", sorted(PAGES), ids=lambda page: page.name)
@@ -29,7 +22,6 @@ def test_examples_run(page, tiny, tmp_path, monkeypatch, capsys):
     locate, model = checkpoint.locate, tiny()
     monkeypatch.setattr(checkpoint, "locate", lambda name, revision: model if "MiniLM" in name else locate(name))
     (tmp_path / "data").symlink_to(ROOT / "data")
-    (tmp_path / "notebooks").mkdir()
-    monkeypatch.chdir(tmp_path / "notebooks" if page.suffix == ".ipynb" else tmp_path)
+    monkeypatch.chdir(tmp_path)
     exec("\n".join(code_of(page)), {})
     assert capsys.readouterr().out

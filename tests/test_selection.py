@@ -46,8 +46,9 @@ def test_a_given_blend_is_that_mix_of_base_and_last_step(tiny, tmp_path):
 
 def test_validation_does_not_disturb_training_and_its_best_trial_is_saved(tiny, tmp_path):
     data = topic_pairs(2000)
-    run = tc.train(data, tmp_path / "m", model=tiny(), **BOLD)
-    undisturbed = tc.train(data, tmp_path / "n", model=tiny(), blend=1, **BOLD)
+    run = tc.train(data, tmp_path / "m", model=tiny(), dropout=True, **BOLD)
+    rest = divide(Reader(), data, None, None, None, "anchors", 0).train
+    undisturbed = tc.train(rest, tmp_path / "n", model=tiny(), holdout=0, dropout=True, **BOLD)
     assert run.history == undisturbed.history
     chosen = run.report.training["selection"]
     assert len({trial["step"] for trial in chosen["trials"]}) == 4
@@ -125,3 +126,29 @@ def test_given_settings_are_obeyed():
 def test_settings_out_of_range_say_why(tiny, tmp_path, settings, message):
     with pytest.raises(tc.InputError, match=message):
         tc.train(topic_pairs(), tmp_path / "m", model=tiny(), **settings)
+
+
+def test_rehearsal_holds_unrelated_texts_in_place(tiny, tmp_path):
+    rng = random.Random(0)
+    unrelated = [" ".join(rng.choices([f"w{n}" for n in range(12, 50)], k=8)) for _ in range(50)]
+    kept = []
+    for bound in (1, 0.99):  # a bound that never binds still brings the rehearsal
+        run = tc.train(topic_pairs(), tmp_path / f"m{bound}", model=tiny(), holdout=0, max_drift=bound, **BOLD)
+        assert run.report.training["selection"]["blend"] == 1
+        kept.append((run.encoder.encode(unrelated) * tc.Encoder(tiny()).encode(unrelated)).sum(1).mean())
+    assert 1 - kept[1] < (1 - kept[0]) / 2
+
+
+def test_a_test_that_is_the_sources_own_validation_split_leaves_another_one():
+    data = tc.load_examples(topic_pairs())
+    data.validation = tc.load_examples(topic_pairs(60, seed=1))
+    parts = divide(Reader(), data, data.validation, None, None, "anchors", 0)
+    assert not set(parts.validation.texts_at(parts.validation.queries)) & set(data.validation.texts)
+
+
+def test_settings_that_cannot_apply_are_refused(tiny):
+    with pytest.raises(tc.InputError, match="Leave --holdout out"):
+        tc.train(topic_pairs(), model=tiny(), test=topic_pairs(40, seed=1), holdout=0.3)
+    for job in (tc.train, tc.evaluate):
+        with pytest.raises(tc.InputError, match="already open"):
+            job(topic_pairs(), max_length=8, **{"model" if job is tc.train else "models": tc.Encoder(tiny())})

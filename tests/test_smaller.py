@@ -8,7 +8,11 @@ from sentence_transformers.sentence_transformer import losses
 from tiny import judged_pairs, labelled_texts, topic_pairs
 
 import textcontrast as tc
+from textcontrast.model.checkpoint import open_checkpoint
+from textcontrast.model.network import Network
+from textcontrast.model.tokens import Tokenizer
 from textcontrast.training import distill
+from textcontrast.training.recipe import Recipe
 
 BOLD = {"epochs": 6, "learning_rate": 3e-3, "precision": "float32"}
 
@@ -50,7 +54,7 @@ def test_a_shallower_model_follows_the_full_one_and_loads_anywhere(tiny, tmp_pat
 def test_distilling_resumes_to_the_same_weights(tiny, tmp_path, monkeypatch):
     settings = {"model": tiny(), "layers": 1, "checkpoint_minutes": 0, **BOLD, "epochs": 2}
     expected = tc.train(labelled_texts(120), tmp_path / "whole", **settings)
-    calls, distance = iter(range(5)), distill._distance
+    calls, distance = iter(range(5)), distill.distance_from
 
     def failing(targets, vectors):
         if next(calls, None) is None:
@@ -58,7 +62,14 @@ def test_distilling_resumes_to_the_same_weights(tiny, tmp_path, monkeypatch):
         return distance(targets, vectors)
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(distill, "_distance", failing)
+        patch.setattr(distill, "distance_from", failing)
         tc.train(labelled_texts(120), tmp_path / "m", **settings)
     run = tc.train(labelled_texts(120), tmp_path / "m", resume=True, callback=pytest.fail, **settings)
     assert (run.out / "model.safetensors").read_bytes() == (expected.out / "model.safetensors").read_bytes()
+
+
+def test_a_varied_text_is_never_longer_than_the_longest(tiny):
+    network = Network(open_checkpoint(tiny()), torch.device("cpu"))
+    tokens = Tokenizer(network.checkpoint)(["w1", "w2 " * 100] * 16)
+    imitation = distill.Imitation(network, tokens, Recipe("mnrl", 1, 2, 1.0))
+    assert max(step.tokens.lengths.max() for epoch in range(60) for step in imitation.epoch(epoch)) == 64

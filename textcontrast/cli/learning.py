@@ -13,7 +13,7 @@ def train(
     overwrite: Annotated[bool, flag("Replace a model that an earlier run saved in OUT.", None, "--overwrite")] = False,
     resume: Annotated[bool, flag("Go on from an interrupted run's checkpoint.", None, "--resume")] = False,
     as_json: o.Json = False,
-    test: Annotated[list[str] | None, flag("Test on this data, and hold nothing out.", DATA)] = None,
+    test: Annotated[list[str] | None, flag("Test on this data, in place of a held-out part.", DATA)] = None,
     corpus: o.Corpus = None,
     holdout: Annotated[float | None, flag("Share kept for the test. Default: 0.2, up to 2,000 anchors.", DATA)] = None,
     split_by: Annotated[str | None, flag("Hold out anchors (default) or whole documents.", DATA)] = None,

@@ -92,6 +92,16 @@ class Examples:
     def for_testing(self) -> Examples:
         return self.test or self.validation or self
 
+    @property
+    def positive_links(self) -> NDArray[np.void]:
+        return self.links[self.links["value"] > 0]
+
+    @property
+    def similar(self) -> NDArray[np.bool_]:
+        """Which links count as similar: of scored pairs, those in the upper half of the scale."""
+        value = self.links["value"]
+        return value > ((value.min() + value.max()) / 2 if self.kind == "scored_pairs" else 0)
+
     @cached_property
     def groups(self) -> Ids:
         """For each text, the first of its duplicates."""
@@ -107,14 +117,13 @@ class Examples:
 
     def pairs(self) -> Iterator[tuple[str, str]]:
         """Each (anchor, positive): every two texts of a class, and scored pairs in the upper half of the scale."""
-        left, right, value = self.links["left"], self.links["right"], self.links["value"]
+        left, right = self.links["left"], self.links["right"]
         if self.kind == "classes":
             order = np.argsort(right, kind="stable")
             for members in np.split(left[order], np.flatnonzero(np.diff(right[order])) + 1):
                 yield from combinations(dict.fromkeys(self.texts_at(members)), 2)
             return
-        positive = value > ((value.min() + value.max()) / 2 if self.kind == "scored_pairs" else 0)
-        for anchor, other in zip(left[positive], right[positive], strict=True):
+        for anchor, other in zip(left[self.similar], right[self.similar], strict=True):
             yield self.texts[anchor], self.texts[other]
 
     def select(self, keep: NDArray[np.bool_]) -> Examples:

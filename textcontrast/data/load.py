@@ -4,12 +4,16 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from textcontrast.console import log
 from textcontrast.data.beir import is_beir, read_beir
 from textcontrast.data.build import NoRowsError, build_examples
-from textcontrast.data.examples import Examples, concatenate
+from textcontrast.data.documents import read_documents
+from textcontrast.data.examples import Examples, concatenate, with_documents
 from textcontrast.data.roles import Columns, parse_columns, wanted_names
 from textcontrast.data.sources import open_splits, parts_of
+from textcontrast.errors import InputError
 
 
 def load_examples(
@@ -60,3 +64,19 @@ class Reader:
                     raise
                 log.info("Left out: %s", error)  # a test split whose labels are withheld
         return splits
+
+
+def with_corpus(test: Examples, corpus: Any, reader: Reader) -> Examples:
+    if corpus is None:
+        return test
+    if test.judges_pairs:
+        raise InputError(f"{test.name} holds {test.kind}, which are scored without a search. Leave --corpus out.")
+    if test.kind == "classes":
+        labelled = reader.load(corpus, lenient=True)
+        joined = concatenate([labelled, test])
+        queries = joined.links["left"][len(labelled.links) :][np.isin(test.links["left"], test.queries)]
+        return replace(joined, queries=queries, documents=labelled.queries, readings=test.readings)
+    if isinstance(corpus, Examples):
+        return with_documents(test, corpus.texts_at(corpus.documents))
+    documents = read_documents(corpus, reader.wanted, reader.encoding, lenient=True)
+    return with_documents(test, [document.text for document in documents if document.text])

@@ -15,7 +15,7 @@ class Positives:
     def __init__(self, examples: Examples) -> None:
         self._groups = groups = examples.groups
         self._by_label = examples.kind == "classes"
-        links = examples.links[examples.links["value"] > 0]
+        links = examples.positive_links
         left, right, value = groups[links["left"]], links["right"], links["value"]
         width = len(examples.labels)
         if not self._by_label:
@@ -30,7 +30,12 @@ class Positives:
         """Grades; a text and its own duplicate may have one, so see `same`."""
         left = self._matrix[self._groups[rows]]
         if not self._by_label:
-            return left[:, self._groups[columns]]
+            # Indexing the columns would walk through all texts, at every step of training.
+            wanted, places = np.unique(self._groups[columns], return_inverse=True)
+            at = wanted.searchsorted(left.indices).clip(max=len(wanted) - 1)
+            matched = csr_array((left.data * (wanted[at] == left.indices), at, left.indptr), (len(rows), len(wanted)))
+            matched.eliminate_zeros()
+            return matched[:, places]
         shared = left @ self._matrix[self._groups[columns]].T
         shared.data[:] = 1
         return shared
@@ -66,6 +71,6 @@ def given_negatives(examples: Examples) -> tuple[Ids, Ids, Ids]:
 def triplets(examples: Examples) -> Iterator[tuple[int, int, Ids]]:
     """Each anchor and positive that came with negatives, and those negatives."""
     negatives, starts, stops = given_negatives(examples)
-    positives = examples.links[examples.links["value"] > 0]
+    positives = examples.positive_links
     for index in np.flatnonzero(stops > starts):
         yield positives["left"][index], positives["right"][index], negatives[starts[index] : stops[index]]

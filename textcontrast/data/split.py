@@ -21,7 +21,7 @@ def hold_out(
     """A training part and a test part. The test part keeps all documents; for classes, the training texts."""
     rng = np.random.default_rng(seed)
     links, keys = examples.links, examples.keys
-    usable = links if examples.judges_pairs else links[links["value"] > 0]
+    usable = links if examples.judges_pairs else examples.positive_links
     anchors = examples.distinct(usable["left"])
     count = min(max(1, round(share * len(anchors))), cap or len(anchors))
     documents = np.empty(0, np.int64)

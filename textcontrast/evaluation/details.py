@@ -36,7 +36,7 @@ def split_by_seen(task: Task, models: list[Measured], training: Examples) -> lis
 
 def _seen(task: Task, training: Examples) -> np.ndarray:
     examples = task.examples
-    trained = training.links if training.judges_pairs else training.links[training.links["value"] > 0]
+    trained = training.links if training.judges_pairs else training.positive_links
     if examples.kind == "classes":
         names = {training.labels[label] for label in np.unique(trained["right"])} if training.labels else set()
         known = np.array([label in names for label in examples.labels])
@@ -52,7 +52,7 @@ def score_spread(task: Task, model: Measured) -> dict[str, Any] | None:
     """Histograms of right and wrong matches' scores, and the threshold that parts them best."""
     measurement = model.measurement
     if isinstance(task, PairTask):
-        scores, right = measurement.per_item, task.truth > (task.truth.min() + task.truth.max()) / 2
+        scores, right = measurement.per_item, task.examples.similar
     else:
         scores = np.r_[measurement.best_right, measurement.best_wrong]
         right = np.arange(len(scores)) < len(measurement.best_right)

@@ -2,17 +2,11 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from textcontrast.console import log
-from textcontrast.data.documents import read_documents
-from textcontrast.data.examples import Examples, concatenate, with_documents
-from textcontrast.data.load import Reader
+from textcontrast.data.load import Reader, with_corpus
 from textcontrast.data.roles import Columns
 from textcontrast.errors import InputError, require_choice
 from textcontrast.evaluation.comparison import Comparison
@@ -21,7 +15,8 @@ from textcontrast.evaluation.scorers import Embedder
 from textcontrast.evaluation.tasks import make_task
 from textcontrast.model import DEFAULT_MODEL
 from textcontrast.model.checkpoint import ModelName
-from textcontrast.model.encoder import Encoder, Precision
+from textcontrast.model.encoder import Encoder, Precision, checkpoint_of
+from textcontrast.search.fusion import MODES
 from textcontrast.storage import check_target
 
 
@@ -55,46 +50,25 @@ def evaluate(
     test = examples.for_testing
     if corpus is None and test is not examples and test.kind == "classes":
         corpus = examples
-    require_choice("mode", mode, ("semantic", "hybrid"))
+    require_choice("mode", mode, MODES)
     if mode == "hybrid" and test.judges_pairs:
         raise InputError(f"Hybrid mode is a way to search, and {test.kind} are scored without a search. Leave it out.")
     task = make_task(with_corpus(test, corpus, reader))
     models = [models] if isinstance(models, str | os.PathLike | Encoder) else list(models)
     if not models:
         raise InputError("Name at least one model to evaluate.")
-    load = partial(
-        Encoder,
-        precision=precision,
-        device=device,
-        max_length=max_length,
-        pooling=pooling,
-        query_prompt=query_prompt,
-        document_prompt=document_prompt,
-        revision=revision,
-    )
-    encoders = [model if isinstance(model, Encoder) else load(model) for model in models]
+    opening = {"revision": revision, "max_length": max_length, "pooling": pooling}
+    opening |= {"query_prompt": query_prompt, "document_prompt": document_prompt}
+    encoders = []
+    for model in models:
+        checkpoint = checkpoint_of(model, **opening)
+        encoders.append(model if isinstance(model, Encoder) else Encoder.of(checkpoint, device, precision))
     embedders = dict(zip(_labels(encoders), map(Embedder, encoders), strict=True))
     training = None if test is examples else examples
     result = Comparison(task, embedders, training=training, hybrid=mode == "hybrid").report()
     if report is not None:
         log.info("The report is in %s", result.save(report))
     return result
-
-
-def with_corpus(test: Examples, corpus: Any, reader: Reader) -> Examples:
-    if corpus is None:
-        return test
-    if test.judges_pairs:
-        raise InputError(f"{test.name} holds {test.kind}, which are scored without a search. Leave --corpus out.")
-    if test.kind == "classes":
-        labelled = reader.load(corpus, lenient=True)
-        joined = concatenate([labelled, test])
-        queries = joined.links["left"][len(labelled.links) :][np.isin(test.links["left"], test.queries)]
-        return replace(joined, queries=queries, documents=labelled.queries, readings=test.readings)
-    if isinstance(corpus, Examples):
-        return with_documents(test, corpus.texts_at(corpus.documents))
-    documents = read_documents(corpus, reader.wanted, reader.encoding, lenient=True)
-    return with_documents(test, [document.text for document in documents if document.text])
 
 
 def _labels(encoders: list[Encoder]) -> list[str]:

@@ -66,8 +66,10 @@ class SearchTask:
 
     def relevant(self, queries: Ids) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """For each query, the places of its relevant documents, and their grades."""
-        for start in range(0, len(queries), _QUERIES_AT_ONCE):
-            block = queries[start : start + _QUERIES_AT_ONCE]
+        # All of a label's texts are relevant, and there can be very many.
+        size = max(1, 10**7 // max(1, len(self.documents))) if self.examples.kind == "classes" else len(queries) + 1
+        for start in range(0, len(queries), size):
+            block = queries[start : start + size]
             grades = self._positives.between(block, self.documents)
             for query, first, last in zip(block, grades.indptr, grades.indptr[1:], strict=False):
                 places = grades.indices[first:last]

@@ -51,17 +51,18 @@ def choice(training: dict[str, Any]) -> str:
     selection = training["selection"]
     if not selection:
         return "Kept the last step's weights. Nothing was held out, so general ability was not guarded."
-    bound, drift = selection["max_drift"], selection["drift"]
+    student = ""
+    if "student_drift" in selection:
+        depth = counted(training["layers"], "layer")
+        student = f" The saved model was distilled from that to {depth}; its drift is {selection['student_drift']:.3f}."
     if not selection["blend"]:
-        blocked = bound and all(trial["blend"] < 1 for trial in selection["trials"])
-        hint = " within the bound on drift, which --max-drift 1 lifts" if blocked else ""
-        return (
-            f"Kept the base weights: {'validation showed' if selection['validation'] else 'there was'} no gain{hint}."
-        )
+        reason = "validation showed no gain" if selection["validation"] else "every blend drifted too far"
+        blocked = selection["max_drift"] and all(trial["blend"] < 1 for trial in selection["trials"])
+        return f"Kept the base weights: {reason}.{' --max-drift 1 lifts the bound on drift.' * bool(blocked)}{student}"
     mix = f", blended {selection['blend']:.0%} tuned to {1 - selection['blend']:.0%} base" * (selection["blend"] < 1)
-    limit = f"bound {bound:g}" if bound else "no bound"
-    step = f"step {selection['step']} of {training['steps']}"
-    return f"Kept {step}{mix}. Drift on everyday sentences: {drift:.3f} ({limit})."
+    limit = f"bound {selection['max_drift']:g}" if selection["max_drift"] else "no bound"
+    drift = f"Drift on everyday sentences: {selection['drift']:.3f} ({limit})."
+    return f"Kept step {selection['step']} of {training['steps']}{mix}. {drift}{student}"
 
 
 def size_table(sizes: list[dict[str, Any]]) -> list[list[str]]:

@@ -107,6 +107,8 @@ def open_checkpoint(
     query_prompt: str | None = None,
     document_prompt: str | None = None,
 ) -> Checkpoint:
+    if not isinstance(model, str | os.PathLike):
+        raise InputError(f"A model is named by a folder or a Hub id, not {model!r:.40}.")
     name = os.fspath(model)
     root = locate(name, revision)
     facts = read_json(root / FACTS_FILE)

@@ -54,7 +54,6 @@ class Encoder:
         document_prompt: str | None = None,
         revision: str | None = None,
     ) -> None:
-        require_choice("precision", precision, ("float32", "int8"))
         checkpoint = open_checkpoint(
             model,
             revision=revision,
@@ -200,6 +199,14 @@ class Encoder:
         return vectors
 
 
+def checkpoint_of(model: ModelName | Encoder, **settings: Any) -> Checkpoint:
+    if not isinstance(model, Encoder):
+        return open_checkpoint(model, **settings)
+    if given := [name for name, value in settings.items() if value is not None]:
+        raise InputError(f"{given[0]} cannot change an Encoder that is already open. Give it to Encoder() instead.")
+    return model.checkpoint
+
+
 def unit(vectors: Vectors, out: Vectors | None = None) -> Vectors:
     return np.divide(vectors, np.maximum(np.sqrt(np.einsum("ij,ij->i", vectors, vectors)), 1e-12)[:, None], out=out)
 
@@ -210,6 +217,7 @@ def _stamp(checkpoint: Checkpoint) -> list[tuple[int, int]]:
 
 
 def _start_engine(checkpoint: Checkpoint, precision: Precision, device: str | None) -> Engine:
+    require_choice("precision", precision, ("float32", "int8"))
     if device is None and precision == "float32" and has_nvidia_driver():
         import torch
 

@@ -1,9 +1,13 @@
 """Hybrid search: one ranking from a semantic and a keyword one."""
 
+from typing import Literal, get_args
+
 import numpy as np
 
 from textcontrast.search.neighbours import Ranking, ranked
 
+Mode = Literal["semantic", "hybrid"]
+MODES = get_args(Mode)
 FUSION_DEPTH = 100
 
 

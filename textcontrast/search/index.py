@@ -9,7 +9,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from threading import Lock
-from typing import TYPE_CHECKING, Any, Literal, overload
+from typing import TYPE_CHECKING, Any, overload
 from uuid import uuid4
 
 import numpy as np
@@ -21,6 +21,7 @@ from textcontrast.model.encoder import Encoder
 from textcontrast.search import approximate, writing
 from textcontrast.search.binding import bind, find_model
 from textcontrast.search.filters import Where
+from textcontrast.search.fusion import MODES, Mode
 from textcontrast.search.records import Document, Hit, Record, as_id, as_ids, checked_vectors, make_records
 from textcontrast.search.searcher import Match, Searcher
 from textcontrast.search.store import IN_LIST, State, Store, among, is_blank
@@ -28,8 +29,6 @@ from textcontrast.search.store import IN_LIST, State, Store, among, is_blank
 if TYPE_CHECKING:
     from textcontrast.data.roles import Columns
     from textcontrast.search.ingest import Ingested
-
-Mode = Literal["semantic", "hybrid"]
 
 
 class Index:
@@ -145,7 +144,7 @@ class Index:
     def search(self, query: np.ndarray, k: int = ..., where: Where | None = ..., mode: Mode = ...) -> Any: ...
     def search(self, query: Any, k: int = 10, where: Where | None = None, mode: Mode = "semantic") -> Any:
         """The k best documents for a text or a vector; for several, a list of such lists."""
-        require_choice("mode", mode, ("semantic", "hybrid"))
+        require_choice("mode", mode, MODES)
         if not isinstance(k, int | np.integer) or k < 1:
             raise InputError(f"k must be a whole number of at least 1, not {k!r}.")
         if not isinstance(query, Iterable):

@@ -31,7 +31,7 @@ class Batches:
     def __init__(self, examples: Examples, recipe: Recipe) -> None:
         self._examples, self._recipe = examples, recipe
         self._pairwise = examples.judges_pairs and recipe.loss in ("contrastive", "cosent")
-        self._links = links = examples.links if self._pairwise else examples.links[examples.links["value"] > 0]
+        self._links = links = examples.links if self._pairwise else examples.positive_links
         self._check_signal()
         if examples.judges_pairs and not self._pairwise:
             log.info("With %s loss, a dissimilar pair counts only if its anchor also has a similar one", recipe.loss)

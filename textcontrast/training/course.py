@@ -28,6 +28,11 @@ class Course(Protocol):
     def epoch(self, number: int, skip: int = 0) -> Iterator[Step]: ...
 
 
+def distance_from(targets: Tensor, vectors: Tensor) -> Tensor:
+    """The loss of unit vectors that should equal these."""
+    return (1 - (targets * vectors).sum(1)).mean()
+
+
 class Contrast:
     """The recipe's loss on batches of the user's examples."""
 

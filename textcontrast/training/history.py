@@ -19,7 +19,7 @@ _TIMED_STEPS = 3
 
 
 class History:
-    def __init__(self, path: Path, callback: Callback | None) -> None:
+    def __init__(self, path: Path | None, callback: Callback | None) -> None:
         self.steps: list[dict[str, Any]] = []
         self._path, self._callback = path, callback
         self._waiting: list[tuple[dict[str, Any], Tensor]] = []
@@ -70,9 +70,9 @@ class History:
         self._clock.append(time.monotonic())
         seconds = (self._clock[-1] - self._clock[0]) / _TIMED_STEPS * (self._total - step)
         if len(self._clock) > _TIMED_STEPS and step < self._total:
-            log.info("Expected time for the steps: about %s", duration(seconds))
+            log.info("Expected time: about %s for the steps; validation and the test come on top", duration(seconds))
 
     def _write(self, records: list[dict[str, Any]], mode: str) -> None:
-        if process_rank() == 0:
+        if self._path and process_rank() == 0:
             with self._path.open(mode) as file:
                 file.writelines(json.dumps(record) + "\n" for record in records)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from textcontrast.console import counted, log
+from textcontrast.console import counted, log, progress
 from textcontrast.data.examples import Examples, Ids
 from textcontrast.data.relations import Positives, given_negatives
 from textcontrast.evaluation.scorers import Embedder
@@ -18,7 +18,7 @@ _ANCHORS_AT_ONCE = 512
 
 def mine_negatives(examples: Examples, encoder: Encoder, count: int) -> Ids:
     """For each positive link, the ids of its `count` hardest negatives, filled up with -1."""
-    links, by_label = examples.links[examples.links["value"] > 0], examples.kind == "classes"
+    links, by_label = examples.positive_links, examples.kind == "classes"
     anchors, places = np.unique(links["left"], return_inverse=True)
     pool = np.sort(examples.distinct(examples.documents))
     partners = np.setdiff1d(links["right"], pool) if not by_label else pool[:0]
@@ -33,22 +33,29 @@ def mine_negatives(examples: Examples, encoder: Encoder, count: int) -> Ids:
 
     positives, (given, starts, stops) = Positives(examples), given_negatives(examples)
     mined = np.full((len(links), count), -1)
+
+    def search(pending: Ids, texts: Ids, vectors: np.ndarray, depth: int) -> None:
+        found = nearest(scores.queries[places[pending]], vectors, depth)
+        for link, (ranking, values) in zip(pending, found, strict=True):
+            candidates = texts[ranking[values < ceilings[link]]]
+            known = np.r_[links["left"][link], given[starts[link] : stops[link]]]
+            usable = ~np.isin(examples.groups[candidates], examples.groups[known])
+            hardest = candidates[usable & ~positives.of(links["left"][link], candidates)][:count]
+            mined[link, : len(hardest)] = hardest
+
     shards = -(-len(pool) // _MOST_SEARCHED)
-    for shard in range(shards):
-        texts, vectors = pool[shard::shards], np.ascontiguousarray(scores.documents[: len(pool)][shard::shards])
-        own = np.arange(len(links))[shard::shards]
-        for pending in np.array_split(own, len(own) // _ANCHORS_AT_ONCE + 1):
-            # Most anchors are done near the top; only those whose positive ranks low are searched deeper.
-            for depth in _DEPTHS:
-                found = nearest(scores.queries[places[pending]], vectors, depth + count) if len(pending) else []
-                for link, (ranking, values) in zip(pending, found, strict=True):
-                    candidates = texts[ranking[values < ceilings[link]]]
-                    known = np.r_[links["left"][link], given[starts[link] : stops[link]]]
-                    usable = ~np.isin(examples.groups[candidates], examples.groups[known])
-                    usable &= ~positives.of(links["left"][link], candidates)
-                    hardest = candidates[usable][:count]
-                    mined[link, : len(hardest)] = hardest
-                pending = pending[(mined[pending, -1] < 0) & (depth + count < len(texts))]
+    with progress("Mining", len(links), "pairs") as bar:
+        for shard in range(shards):
+            vectors = np.ascontiguousarray(scores.documents[: len(pool)][shard::shards])
+            own = np.arange(len(links))[shard::shards]
+            for block in np.array_split(own, len(own) // _ANCHORS_AT_ONCE + 1):
+                # Most anchors are done near the top; only those whose positive ranks low are searched deeper.
+                for depth in _DEPTHS:
+                    if len(pending := block[mined[block, -1] < 0]):
+                        search(pending, pool[shard::shards], vectors, depth + count)
+                bar.update(len(block))
     if short := int((mined[:, -1] < 0).sum()):
-        log.info("%s got fewer than %d negatives: the other texts score too high", counted(short, "pair"), count)
+        log.info(
+            "%s got fewer than %d negatives: the rest rank too low, or may be positives", counted(short, "pair"), count
+        )
     return mined

@@ -25,7 +25,7 @@ class Output:
         self.run = self.folder.with_name(self.folder.name + ".run")
         self.staging, self._previous = self.run / "model.partial", self.run / "model.previous"
         self.teacher = self.run / "model.teacher"  # the full model that a shallower one learns from
-        self.checkpoint, self.student_checkpoint = self.run / "checkpoint.pt", self.run / "checkpoint.student.pt"
+        self.checkpoints = self.run / "checkpoint.pt", self.run / "checkpoint.student.pt"
         self._overwrite = overwrite
 
     def check(self) -> None:

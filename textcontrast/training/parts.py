@@ -5,10 +5,9 @@ from typing import Any
 
 from textcontrast.console import counted, log
 from textcontrast.data.examples import Examples, first_seen
-from textcontrast.data.load import Reader
+from textcontrast.data.load import Reader, with_corpus
 from textcontrast.data.split import DEFAULT_HOLDOUT, DEFAULT_HOLDOUT_CAP, SplitBy, hold_out, remove_overlap
 from textcontrast.errors import InputError, require_choice
-from textcontrast.evaluation.evaluate import with_corpus
 
 _FEWEST_TO_VALIDATE = 50
 _AMPLE_VALIDATION = 30
@@ -24,7 +23,17 @@ class Parts:
     held_out: bool  # false with holdout=0, which asks for plain training
 
 
-def divide(reader: Reader, data: Any, test: Any, corpus: Any, holdout: float | None, by: SplitBy, seed: int) -> Parts:
+def divide(
+    reader: Reader,
+    data: Any,
+    test: Any,
+    corpus: Any,
+    holdout: float | None,
+    by: SplitBy,
+    seed: int,
+    validate: bool = True,
+) -> Parts:
+    """Without `validate`, no rows are spent on a validation part unless a threshold needs it."""
     require_choice("split_by", by, ("anchors", "documents"))
     if holdout is not None and not 0 <= holdout < 1:
         raise InputError(f"holdout is a share from 0 up to 1, such as 0.2, not {holdout}.")
@@ -41,6 +50,8 @@ def divide(reader: Reader, data: Any, test: Any, corpus: Any, holdout: float | N
         held, validation = (whole.test, validation) if whole.test else (validation, None)
 
     if held is not None:
+        if holdout:
+            raise InputError(f"{held.name} is the test, so no share is held out. Leave --holdout out, or give 0.")
         if held.kind == "classes" == whole.kind and corpus is None:
             corpus = whole
         train = remove_overlap(whole, held, by)
@@ -57,11 +68,9 @@ def divide(reader: Reader, data: Any, test: Any, corpus: Any, holdout: float | N
     if overlap:
         log.info("Removed %s that overlap the test from training", counted(overlap, "row"))
 
-    if holdout == 0:
-        validation = None
-    elif validation is not None:
+    if validation is not None:
         train, validation = _own_validation(train, validation, held, by, reader)
-    else:
+    if validation is None and holdout != 0 and (validate or train.kind == "labelled_pairs"):
         train, validation = _held_validation(train, by, seed)
     if train.kind not in ("retrieval", "classes"):  # a held-out row's answer must not be mined as a negative
         train = replace(train, documents=first_seen(train.links["right"]))

@@ -22,16 +22,15 @@ class Checkpoints:
     """`identity` holds all that must be the same for a run to go on."""
 
     def __init__(self, path: Path, identity: dict[str, Any], minutes: float, resume: bool) -> None:
-        self._path, self._set_aside = path, path.with_suffix(".old.pt")
-        self._identity, self._seconds, self._resume = identity, 60 * minutes, resume
+        self._path, self._identity, self._seconds, self._resume = path, identity, 60 * minutes, resume
         self._last = time.monotonic()
+        if process_rank() == 0 and path.exists() and not resume:
+            aside = path.replace(path.with_suffix(".old.pt"))
+            log.info("Starting afresh; an interrupted run's checkpoint is now %s", aside)
 
     def load(self) -> dict[str, Any] | None:
-        exists = process_rank() == 0 and self._path.exists()
-        if exists and not self._resume:
-            self._path.replace(self._set_aside)
-            log.info("Starting afresh; an interrupted run's checkpoint is now %s", self._set_aside)
-        content = processes.from_first(self._path.read_bytes() if exists and self._resume else None)
+        self._last = time.monotonic()
+        content = processes.from_first(self._path.read_bytes() if process_rank() == 0 and self._path.exists() else None)
         if content is None:
             if self._resume:
                 log.info("There is no checkpoint to resume; starting from the beginning")

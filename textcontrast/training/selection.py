@@ -10,6 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from textcontrast.console import log
 from textcontrast.data.examples import Examples
 from textcontrast.model.network import Network
 from textcontrast.model.tokens import Tokenizer
@@ -43,7 +44,10 @@ class Selection:
         """`work` is the number of tokens that all steps together train on."""
         self._network, self._recipe, self._last = network, recipe, steps
         self._probe = Probe(tokenizer)
-        self._bound = recipe.max_drift or (DRIFT_BOUND if recipe.blend is None else math.inf)
+        started = time.perf_counter()
+        skilled = processes.from_first(self._probe.remember(network))
+        self._bound = recipe.max_drift or (DRIFT_BOUND if skilled and recipe.blend is None else 1)
+        self._bound = self._bound if self._bound < 1 else math.inf
         examples = examples if recipe.blend is None else None
         for checkpoints in (3, 1) if examples else (1,):
             probing = (1 + _PROBES_A_CHECKPOINT * checkpoints + len(_SMALLER_BLENDS)) * len(self._probe.tokens.ids)
@@ -58,14 +62,21 @@ class Selection:
         self._base: list[Tensor] = []
         self._best: list[Tensor] = []  # the best checkpoint's own weights, before blending
         self._chosen = Trial(0, 0.0, 0.0, None)
-        self._seconds = 0.0
+        self._seconds = time.perf_counter() - started
+        if not self._validation and recipe.blend is None:
+            log.info("There is no validation part, so the last step is kept, at the largest blend that drift allows")
+
+    @property
+    def bounded(self) -> bool:
+        return self._bound < math.inf
+
+    def drift(self, network: Network) -> float:
+        return processes.from_first(self._probe.drift(network))
 
     def start(self, state: dict[str, Any] | None) -> None:
         """To be called while the network still holds the base weights. `state` is that of an interrupted run."""
         with self._judging():
             self._base = self._weights()
-            if not processes.from_first(self._probe.remember(self._network)) and self._recipe.max_drift is None:
-                self._bound = math.inf
             if state:
                 self._best, self._chosen = state["best"], Trial(**state["chosen"])
                 self._trials = [Trial(**trial) for trial in state["trials"]]
@@ -100,7 +111,7 @@ class Selection:
     def facts(self) -> dict[str, Any]:
         task = self._validation and self._validation.task
         return asdict(self._chosen) | {
-            "max_drift": self._bound if self._bound < 1 else None,
+            "max_drift": self._bound if self.bounded else None,
             "validation": task and {"metric": task.metric, **task.size},
             "trials": [asdict(trial) for trial in self._trials],
             "seconds": round(self._seconds, 1),
@@ -122,7 +133,7 @@ class Selection:
 
     def _drift(self, tuned: list[Tensor], blend: float) -> float:
         self._load(tuned, blend)
-        return processes.from_first(self._probe.drift(self._network)) if blend else 0.0
+        return self.drift(self._network) if blend else 0.0
 
     def _weights(self) -> list[Tensor]:
         return [parameter.detach().to("cpu", copy=True) for parameter in self._network.trained_parameters()]

@@ -24,12 +24,12 @@ from textcontrast.evaluation.scorers import Embedder
 from textcontrast.evaluation.tasks import PairTask, make_task
 from textcontrast.machine import parse_size, process_count, process_rank
 from textcontrast.model import DEFAULT_MODEL
-from textcontrast.model.checkpoint import ModelName, open_checkpoint, write_facts
-from textcontrast.model.encoder import Encoder
+from textcontrast.model.checkpoint import ModelName, write_facts
+from textcontrast.model.encoder import Encoder, checkpoint_of
 from textcontrast.model.graph import can_build
 from textcontrast.storage import write_json
 from textcontrast.training.batches import Batches
-from textcontrast.training.checks import check_direction
+from textcontrast.training.direction import check_direction
 from textcontrast.training.output import Output
 from textcontrast.training.parts import Parts, divide
 from textcontrast.training.recipe import choose_recipe
@@ -112,20 +112,10 @@ def train(
         if first:
             output.check()
         limit = parse_size(memory)
-        parts = divide(Reader(columns, similar, encoding), data, test, corpus, holdout, split_by, seed)
+        parts = divide(Reader(columns, similar, encoding), data, test, corpus, holdout, split_by, seed, blend is None)
         task = make_task(parts.test) if parts.test else None
-        base = (
-            model.checkpoint
-            if isinstance(model, Encoder)
-            else open_checkpoint(
-                model,
-                revision=revision,
-                max_length=max_length,
-                pooling=pooling,
-                query_prompt=query_prompt,
-                document_prompt=document_prompt,
-            )
-        )
+        opening = {"revision": revision, "max_length": max_length, "pooling": pooling}
+        base = checkpoint_of(model, **opening, query_prompt=query_prompt, document_prompt=document_prompt)
         recipe = choose_recipe(
             parts.train,
             base.config,

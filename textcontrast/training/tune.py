@@ -28,6 +28,7 @@ from textcontrast.training.mining import mine_negatives
 from textcontrast.training.output import Output
 from textcontrast.training.parts import Parts
 from textcontrast.training.recipe import Recipe
+from textcontrast.training.rehearsal import Rehearsal
 from textcontrast.training.resume import Checkpoints
 from textcontrast.training.selection import Selection
 
@@ -80,16 +81,20 @@ def tune(
         identity = settings | {"the data": data.hexdigest(), "the model": fingerprint(base)}
         timing = identity, execution.checkpoint_minutes, execution.resume
         history = History(output.run / "history.jsonl", execution.callback)
-        fit(network, course, recipe, execution.memory, Checkpoints(output.checkpoint, *timing), history, selection)
+        checkpoints, for_student = (Checkpoints(path, *timing) for path in output.checkpoints)
+        taught = Rehearsal(course, network, tokenizer, recipe) if selection and selection.bounded else course
+        fit(network, taught, recipe, execution.memory, checkpoints, history, selection)
+        chosen = selection.facts() if selection else None
 
         if recipe.layers:
             if process_rank() == 0:
                 save_model(network, output.teacher)
-            teacher, network = network, student_of(network, recipe.layers)
-            imitation = Imitation(teacher, course.tokens, recipe)
-            steps_taken = History(output.run / "distilling.jsonl", None)
-            checkpoints = Checkpoints(output.student_checkpoint, *timing)
-            fit(network, imitation, imitation.recipe, execution.memory, checkpoints, steps_taken)
+            imitation, network = Imitation(network, course.tokens, recipe), student_of(network, recipe.layers)
+            lesson = imitation.recipe
+            log.info("Distilling: %s, rate %.2g", counted(lesson.epochs, "epoch"), lesson.learning_rate)
+            fit(network, imitation, lesson, execution.memory, for_student, History(None, None))
+            if selection and chosen:
+                chosen["student_drift"] = selection.drift(network)
     if process_rank() == 0:
         save_model(network, output.staging)
     facts = {
@@ -97,7 +102,7 @@ def tune(
         "rows": len(examples),
         "steps": len(history.steps),
         "truncated": course.tokens.truncated,
-        "selection": selection and selection.facts(),
+        "selection": chosen,
         "seconds": round(time.perf_counter() - started, 1),
     }
     return settings | facts, history.steps

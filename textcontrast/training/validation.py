@@ -15,7 +15,7 @@ from textcontrast.training.inputs import Inputs
 from textcontrast.training.step import embed_rows
 
 _MOST_SEARCHED = 20_000  # documents that BM25 picks the distractors from
-_FEWEST_ITEMS = 10
+_FEWEST_ITEMS = 20
 
 
 class Validation:
