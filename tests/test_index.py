@@ -299,3 +299,20 @@ def test_exact_search_of_thousands_equals_brute_force(tmp_path):
         best = np.argsort(-vectors @ query)
         assert [int(hit.id) for hit in index.search(query)] == best[:10].tolist()
         assert [int(hit.id) for hit in index.search(query, where={"n": 1})] == best[best % 3 == 1][:10].tolist()
+
+
+def test_threads_search_one_index_while_another_adds(tmp_path):
+    vectors = np.random.default_rng(0).standard_normal((600, 16))
+    index = tc.Index(tmp_path / "a.index", dimension=16)
+    index.add("first", 0, vectors=vectors[0])
+
+    def add():
+        for start in range(1, 600, 10):
+            ids = range(start, min(start + 10, 600))
+            index.add(map(str, ids), ids, vectors=vectors[ids])
+
+    with ThreadPoolExecutor(4) as pool:
+        writer = pool.submit(add)
+        found = set(pool.map(lambda _: index.search(vectors[0], k=3)[0].id, range(400)))
+        writer.result()
+    assert found == {"0"} and len(index) == 600

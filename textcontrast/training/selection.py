@@ -24,6 +24,7 @@ _SMALLER_BLENDS = (0.7, 0.4)  # of the best checkpoint's
 # Embedding a token costs a third of training on it, so this many for each trained one are a fifth of a run.
 _BUDGET = 0.75
 _PROBES_A_CHECKPOINT = 3
+_NOISE = 0.15  # about how much one query's score differs between two checkpoints by chance
 _AMPLE_TOKENS = 4000  # of one scoring; with less, only the last checkpoint is tried
 
 
@@ -121,9 +122,12 @@ class Selection:
         return {"best": self._best, "chosen": asdict(self._chosen), "trials": list(map(asdict, self._trials))}
 
     def _record(self, trial: Trial) -> bool:
-        """Whether it is the best so far. Of two that tie, the later checkpoint or the smaller blend wins."""
+        """Whether it takes the lead. A later checkpoint that gains on the base does so unless it is clearly behind."""
         self._trials.append(trial)
-        if self._chosen.score is None or (trial.score or 0) >= self._chosen.score:
+        score, best, base = (t.score or 0.0 for t in (trial, self._chosen, self._trials[0]))
+        later = trial.step > self._chosen.step and score > base
+        noise = _NOISE / math.sqrt(len(self._validation.task.queries)) if later and self._validation else 0.0
+        if self._chosen.score is None or score + noise >= best:
             self._chosen = trial
         return self._chosen is trial
 
