@@ -19,7 +19,7 @@ OTHERS = {
     "e5": lambda: {"data": HELPDESK, "model": "intfloat/e5-small-v2"},
     "multilingual": lambda: {"data": HELPDESK, "model": "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"},
     "distilbert": lambda: {"data": HELPDESK, "model": "distilbert/distilbert-base-uncased"},
-    "stsb": lambda: {"data": workloads.data("stsb/en-train.csv")},
+    "stsb": lambda: {"data": tc.load_examples(workloads.data("stsb/en-train.csv")).sample(3000)},
     "paws": lambda: {"data": tc.load_examples(workloads.data("paws/dev.tsv")).sample(3000)},
     "nli": lambda: {"data": workloads.data("nli-triplets/train.jsonl")},
     "helpdesk": lambda: {"data": HELPDESK},
@@ -44,7 +44,8 @@ def ours(name, seed, out):
     assert transformers.BertModel  # imports and the final test are not timed, for either side
     settings = OTHERS[name]() if name in OTHERS else sources(name, seed)
     report = tc.train(out=out, seed=seed, **settings).report
-    general = [general_ability(model) for model in (settings.get("model", workloads.MINILM), out)]
+    split = "dev" if name in OTHERS else "test"  # the other sets are there to check the rule and its bound on
+    general = [general_ability(model, split) for model in (settings.get("model", workloads.MINILM), out)]
     return report.to_dict() | {"general": general, "text": str(report)}
 
 
@@ -104,7 +105,7 @@ def against_st(name, folder):
 def alone(name, folder):
     result = run(ours, name=name, seed=0, out=f"{folder}/{name}")
     training = result["training"]
-    print(f"\n## {name}\n\n{result['text']}\nSTS-B: {' to '.join(f'{value:.4f}' for value in result['general'])}.")
+    print(f"\n## {name}\n\n{result['text']}\nSTS-B dev: {' to '.join(f'{value:.4f}' for value in result['general'])}.")
     print(f"{training['seconds']} s, of which validation {training['selection']['seconds']}.", flush=True)
 
 

@@ -28,10 +28,12 @@ def weights(folder):
     return load_file(folder / "model.safetensors")
 
 
-def probe_similarities(model):
-    lines = (drift.files("textcontrast.training") / "probe.txt").read_text().splitlines()[1:]
-    encoder = tc.Encoder(model)
-    return [a @ b for line in lines for a, b in combinations(encoder.encode(line.split(" | ")), 2)]
+def probe_drift(base, tuned):
+    def similarities(model, lines):
+        encoder = tc.Encoder(model)
+        return [a @ b for line in lines for a, b in combinations(encoder.encode(line), 2)]
+
+    return max(1 - spearmanr(similarities(base, part), similarities(tuned, part))[0] for part in drift.probe_lines())
 
 
 def test_a_given_blend_is_that_mix_of_base_and_last_step(tiny, tmp_path):
@@ -60,7 +62,7 @@ def test_validation_does_not_disturb_training_and_its_best_trial_is_saved(tiny, 
 def test_the_saved_model_is_within_the_bound_and_its_drift_is_the_reported_one(tiny, tmp_path):
     run = tc.train(topic_pairs(), tmp_path / "m", model=tiny(), max_drift=0.02, **BOLD)
     chosen = run.report.training["selection"]
-    measured = 1 - spearmanr(probe_similarities(tiny()), probe_similarities(run.out)).statistic
+    measured = probe_drift(tiny(), run.out)
     assert 0 < chosen["blend"] < 1 and 0 < measured <= 0.02 and chosen["drift"] == pytest.approx(measured, abs=1e-3)
 
 

@@ -102,7 +102,7 @@ def test_training_only_the_used_rows_gives_the_same_gradient(tiny):
     case = Case(tiny())
     words = "embeddings.word_embeddings.weight"
     full = case.ours(WHOLE)[words]
-    with used_rows_only(case.network, case.inputs.tokens):
+    with used_rows_only(case.network, [case.inputs.tokens]):
         compact = case.ours(WHOLE)[words]
     assert len(compact) < len(full) / 2
     assert torch.equal(compact[compact.any(1)], full[full.any(1)])

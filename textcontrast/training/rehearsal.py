@@ -50,5 +50,5 @@ def _random_texts(tokenizer: Tokenizer, count: int, seed: int) -> list[str]:
     backend, rng = tokenizer.backend, np.random.default_rng(seed)
     pieces = [(backend.id_to_token(n) or "").lstrip("▁Ġ") for n in range(min(_MOST_WORDS, backend.get_vocab_size()))]
     words = [piece for piece in pieces if len(piece) > 1 and piece.isalnum()] or pieces
-    ranks = (len(words) ** rng.random(rng.integers(6, 16)) for _ in range(count))
+    ranks = (len(words) ** rng.random(int(length)) for length in 4 * 9 ** rng.random(count))  # of 4 to 36 words
     return [" ".join(words[int(rank) - 1] for rank in text) for text in ranks]
