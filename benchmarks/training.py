@@ -12,7 +12,7 @@ WORK = {
     "covid-faq": (workloads.faq_pairs, 32),
     "scifact": (lambda: workloads.scifact_pairs(192), 32),
 }
-# ST without attention dropout is our recipe on its engine; the last lines add all that can make it faster.
+# ST without dropout is our recipe on its engine; the last lines add all that can make it faster.
 PEERS = {
     "ST defaults": {},
     "ST cached loss": {"cached": True},

@@ -45,7 +45,9 @@ def test_pair_metrics_equal_scipy_and_sklearn(rng):
     )
     assert metrics.spearman(scores, grades) == pytest.approx(stats.spearmanr(scores, grades)[0])
     assert metrics.pearson(scores, grades) == pytest.approx(stats.pearsonr(scores, grades)[0])
-    assert metrics.average_precision(scores, labels) == pytest.approx(average_precision_score(labels, scores))
+    assert metrics.average_precision(metrics.levels_of(scores), labels) == pytest.approx(
+        average_precision_score(labels, scores)
+    )
     decided = scores >= metrics.best_threshold(scores, labels)
     best = max(((scores >= cut) == labels).mean() for cut in [*scores, 2])
     assert metrics.accuracy(decided, labels > 0) == pytest.approx(best)

@@ -4,7 +4,7 @@ import json
 import os
 import shutil
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -14,7 +14,8 @@ import numpy as np
 import xxhash
 
 from textcontrast.console import counted, log, progress
-from textcontrast.data.documents import Document, read_documents
+from textcontrast.data.documents import read_documents
+from textcontrast.data.parting import in_parts
 from textcontrast.data.roles import Columns
 from textcontrast.errors import InputError
 from textcontrast.machine import process_count, process_rank
@@ -67,7 +68,8 @@ def embed_file(
         (folder / f"process-{process_rank()}").touch()
     try:
         with progress("Embedding", None, "texts") as bar:
-            for number, part in enumerate(_parts(read_documents(data, columns, encoding))):
+            documents = read_documents(data, columns, encoding)
+            for number, part in enumerate(in_parts(documents, _PART_ROWS, _PART_CHARACTERS, lambda d: len(d.text))):
                 # A part's name says all that went into it, so one left by other data or settings is never taken.
                 files.append(folder / f"{xxhash.xxh3_128_hexdigest(json.dumps([settings, part]).encode())}.npz")
                 rows, named = rows + len(part), named or any(document.id is not None for document in part)
@@ -105,18 +107,6 @@ def _wait_for(files: list[Path], folder: Path) -> None:
 
 def _ids_path(path: Path) -> Path:
     return path.with_suffix(".ids.jsonl")
-
-
-def _parts(documents: Iterable[Document]) -> Iterator[list[Document]]:
-    part: list[Document] = []
-    characters = 0
-    for document in documents:
-        if len(part) == _PART_ROWS or characters >= _PART_CHARACTERS:
-            yield part
-            part, characters = [], 0
-        part.append(document)
-        characters += len(document.text)
-    yield part
 
 
 Saved = Iterator[tuple[np.ndarray, tuple[int, ...], tuple[str | None, ...]]]  # vectors, row numbers and ids

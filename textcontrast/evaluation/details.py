@@ -107,7 +107,8 @@ def audit(examples: Examples, label: str, scorer: Scorer) -> list[dict[str, Any]
 def _merit(task: Task, measurement: Measurement) -> np.ndarray:
     if isinstance(task, SearchTask):
         return measurement.per_item
-    return -np.abs(metrics.ranks(measurement.per_item) - metrics.ranks(task.truth)) / len(task.truth)
+    found, marked = (metrics.ranks(metrics.levels_of(values)) for values in (measurement.per_item, task.truth))
+    return -np.abs(found - marked) / len(marked)
 
 
 def _describe(task: Task, item: int, models: list[Measured]) -> dict[str, Any]:

@@ -28,6 +28,8 @@ class Statistic:
     def by_cluster(cls, clusters: np.ndarray, of: Callable[[np.ndarray], float]) -> "Statistic":
         """Items of one cluster, such as the pairs of one query, are not independent and so are drawn together."""
         order, sizes = np.argsort(clusters, kind="stable"), np.unique(clusters, return_counts=True)[1]
+        if len(sizes) == len(clusters):
+            return cls(len(sizes), lambda drawn: of(order[drawn]))
         ends = np.cumsum(sizes)
 
         def members(drawn: np.ndarray) -> np.ndarray:

@@ -20,24 +20,27 @@ def ranking_metrics(gains: np.ndarray, relevant: np.ndarray) -> dict[str, float]
     }
 
 
-def _cuts(scores: np.ndarray, similar: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each distinct score from the highest down, with how many pairs, and how many similar ones, reach it."""
-    order = np.argsort(-scores)
-    scores = scores[order]
-    ends = np.flatnonzero(np.r_[scores[1:] != scores[:-1], True])
-    return scores[ends], ends + 1, np.cumsum(similar[order])[ends]
+def levels_of(values: np.ndarray) -> np.ndarray:
+    """Each value's place among the distinct ones. With these, a bootstrap sorts once and not for every sample."""
+    return np.unique(values, return_inverse=True)[1]
 
 
-def average_precision(scores: np.ndarray, similar: np.ndarray) -> float:
-    _, taken, hits = _cuts(scores, similar)
+def _cuts(levels: np.ndarray, similar: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """From the highest level down: how many pairs reach it, and how many similar ones."""
+    return np.bincount(levels)[::-1].cumsum(), np.bincount(levels, similar)[::-1].cumsum()
+
+
+def average_precision(levels: np.ndarray, similar: np.ndarray) -> float:
+    taken, hits = _cuts(levels, similar)
     return float((np.diff(hits, prepend=0) * hits / taken).sum() / max(hits[-1], 1))
 
 
 def best_threshold(scores: np.ndarray, similar: np.ndarray) -> float:
     """The most accurate one, halfway between two scores."""
-    levels, taken, hits = _cuts(scores.astype(np.float64), similar)
+    distinct, levels = np.unique(scores.astype(np.float64), return_inverse=True)
+    taken, hits = _cuts(levels, similar)
     gains = np.r_[0, 2 * hits - taken]  # right answers, over those of calling every pair dissimilar
-    edges = np.r_[levels[0] + 2e-4, levels, levels[-1] - 2e-4]
+    edges = np.r_[distinct[-1] + 2e-4, distinct[::-1], distinct[0] - 2e-4]
     best = gains.argmax()
     return float(edges[best] + edges[best + 1]) / 2
 
@@ -58,9 +61,13 @@ def pearson(first: np.ndarray, second: np.ndarray) -> float:
 
 
 def spearman(first: np.ndarray, second: np.ndarray) -> float:
-    return pearson(ranks(first), ranks(second))
+    return rank_correlation(levels_of(first), levels_of(second))
 
 
-def ranks(values: np.ndarray) -> np.ndarray:
-    _, inverse, counts = np.unique(values, return_inverse=True, return_counts=True)
-    return (np.cumsum(counts) - (counts - 1) / 2)[inverse]
+def rank_correlation(first_levels: np.ndarray, second_levels: np.ndarray) -> float:
+    return pearson(ranks(first_levels), ranks(second_levels))
+
+
+def ranks(levels: np.ndarray) -> np.ndarray:
+    counts = np.bincount(levels)
+    return (np.cumsum(counts) - (counts - 1) / 2)[levels]

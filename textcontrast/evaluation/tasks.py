@@ -173,8 +173,8 @@ class PairTask:
 
     def statistic(self, per_item: np.ndarray, items: np.ndarray) -> Statistic:
         """The verdict's metric over some of the pairs."""
-        formula = metrics.spearman if self.examples.kind == "scored_pairs" else metrics.average_precision
-        similarity, truth = per_item[items], self.truth[items]
+        formula = metrics.rank_correlation if self.examples.kind == "scored_pairs" else metrics.average_precision
+        similarity, truth = metrics.levels_of(per_item[items]), metrics.levels_of(self.truth[items])
         return Statistic.by_cluster(self._anchors[items], lambda drawn: formula(similarity[drawn], truth[drawn]))
 
     def _cross_fitted(self, similarity: np.ndarray) -> np.ndarray:

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from textcontrast.console import counted, log, progress
+from textcontrast.data.parting import in_parts
 from textcontrast.errors import InputError, require_choice
 from textcontrast.machine import has_nvidia_driver
 from textcontrast.model import DEFAULT_MODEL
@@ -246,9 +247,6 @@ def _unique(texts: Iterable[str]) -> tuple[list[str], list[int]]:
 
 
 def slabs(texts: list[str]) -> Iterator[slice]:
-    start = characters = 0
-    for index, text in enumerate(texts, 1):
-        characters += len(text)
-        if index - start == _SLAB_TEXTS or characters >= _SLAB_CHARACTERS or index == len(texts):
-            yield slice(start, index)
-            start, characters = index, 0
+    stop = 0
+    for part in in_parts(texts, _SLAB_TEXTS, _SLAB_CHARACTERS):
+        yield slice(stop, stop := stop + len(part))

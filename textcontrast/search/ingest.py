@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 from textcontrast.console import counted, printable, progress
 from textcontrast.data.documents import is_text_table, read_documents
 from textcontrast.data.files import TABLE_ENDINGS, suffix_of
+from textcontrast.data.parting import in_parts
 from textcontrast.data.prose import PROSE_ENDINGS, read_prose
 from textcontrast.data.roles import Columns
 from textcontrast.data.sources import is_path
@@ -69,26 +70,20 @@ def ingest(index: Index, paths: Any, prune: bool, columns: Columns, encoding: st
     result, before = Ingested(), index.sources()
     seen: dict[str, int] = {}
     tally: Counter[str] = Counter()
-    batch: list[Record] = []
-    characters = 0
-    with progress("Indexing", None, "passages") as bar:
+
+    def records() -> Iterator[Record]:
         for path in (file for root in roots for file in _files(root, home, result)):
             source = _source(path, home)
             try:
-                records = _records(path, source, columns, encoding)
-                records = _without_repeats(records, seen, before, home)
+                yield from _without_repeats(_records(path, source, columns, encoding), seen, before, home)
             except (InputError, OSError) as error:
                 if roots == [path]:
                     raise
                 result.unreadable[source] = first_line(error)
-                continue
-            for record in records:
-                batch.append(record)
-                characters += len(record.text)
-                if characters >= _BATCH_CHARACTERS or len(batch) >= _BATCH_DOCUMENTS:
-                    tally += index.put(batch, bar)
-                    batch, characters = [], 0
-        tally += index.put(batch, bar)
+
+    with progress("Indexing", None, "passages") as bar:
+        for batch in in_parts(records(), _BATCH_DOCUMENTS, _BATCH_CHARACTERS, lambda record: len(record.text)):
+            tally += index.put(batch, bar)
     if not seen and not prune:
         reason = next(iter(result.unreadable.values()), f"Folders are searched for {', '.join(PROSE_ENDINGS)} files.")
         raise InputError(f"No document was found in {', '.join(map(str, roots))}. {reason}")
