@@ -85,3 +85,10 @@ def test_the_commands(tiny, tmp_path, docs, command):
     assert [hit["source"] for hit in hits] == ["docs/c.html"]
     refused = command("serve", tmp_path / "a.index", "--host", "0.0.0.0")
     assert refused.returncode == 2 and "API_KEY" in refused.stderr
+
+
+def test_a_row_without_text_is_never_a_hit(tiny, tmp_path):
+    (tmp_path / "a.csv").write_text("id,text\n1,w1 w2\n2,\n")
+    index = tc.Index(tmp_path / "a.index", tiny())
+    index.add_files(tmp_path / "a.csv")
+    assert [hit.id for hit in index.search("w3")] == ["1"]

@@ -85,3 +85,10 @@ def test_planted_wrong_labels_are_found(tiny, tmp_path):
 def test_a_large_means_interval_is_the_bootstraps():
     statistic = Statistic.mean(np.random.default_rng(0).random(3000) ** 3)
     assert statistic.interval == pytest.approx(interval(statistic.resampled), abs=1e-3)
+
+
+def test_a_model_tested_on_its_training_rows_is_given_away(tiny, tmp_path):
+    data = list(dict(topic_pairs(100)).items())
+    run = tc.train(data, tmp_path / "m", model=tiny(), epochs=1)
+    assert "was trained on" not in run.report.summary
+    assert f"m was trained on {run.report.training['rows']} of these" in tc.evaluate(data, run.out).summary

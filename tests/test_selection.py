@@ -123,6 +123,8 @@ def test_given_settings_are_obeyed():
         ({"dims": [64]}, "cannot exceed"),
         ({"layers": 2}, "below the model's own 2"),
         ({"mine": -1}, "at least 0"),
+        ({"mine": True}, "whole number"),
+        ({"negatives": "3"}, "--mine 3"),
     ],
 )
 def test_settings_out_of_range_say_why(tiny, tmp_path, settings, message):

@@ -83,7 +83,9 @@ def _is_hub_id(name: str) -> bool:
 
 def _load_saved(folder: Path) -> Any:
     if not any((folder / marker).exists() for marker in ("state.json", "dataset_dict.json")):
-        raise InputError(f"{folder} is a folder, but neither a BEIR set nor a saved Dataset. Name the files in it.")
+        raise InputError(
+            f"{folder} is neither a BEIR set nor a saved Dataset. Name the files in it; a model goes after --model."
+        )
     import datasets
 
     return datasets.load_from_disk(str(folder))

@@ -5,6 +5,7 @@ from typing import Any
 
 from textcontrast.data.examples import Examples
 from textcontrast.evaluation import details
+from textcontrast.evaluation.leaks import trained_on
 from textcontrast.evaluation.report import KEYWORD_BASELINE, Report
 from textcontrast.evaluation.scorers import Embedder, HybridScores, KeywordScores, Scorer
 from textcontrast.evaluation.tasks import Measured, PairTask, Task
@@ -35,6 +36,9 @@ class Comparison:
         measured.append(Measured(KEYWORD_BASELINE, KEYWORD_BASELINE, baseline))
 
         report = Report.of(task, measured)
+        for label, embedder in self.models.items():
+            if count := trained_on(embedder.encoder.checkpoint.root, task):
+                report.summary += f" {label} was trained on {count:,} of these anchors, so its scores are too good."
         report.sizes = self._sizes(plain)
         report.seen = details.split_by_seen(task, measured, self.training) if self.training else []
         report.details = {

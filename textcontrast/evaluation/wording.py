@@ -54,7 +54,9 @@ def choice(training: dict[str, Any]) -> str:
     student = ""
     if "student_drift" in selection:
         depth = counted(training["layers"], "layer")
-        student = f" The saved model was distilled from that to {depth}; its drift is {selection['student_drift']:.3f}."
+        student = (
+            f" That was distilled to {depth} and saved, with an unbounded drift of {selection['student_drift']:.3f}."
+        )
     if not selection["blend"]:
         reason = "validation showed no gain" if selection["validation"] else "every blend drifted too far"
         blocked = selection["max_drift"] and all(trial["blend"] < 1 for trial in selection["trials"])

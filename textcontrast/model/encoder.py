@@ -151,7 +151,7 @@ class Encoder:
         require_choice("long", long, ("cut", "mean"))
         prompt = self.checkpoint.prompt(role)
         if dim is not None and not (isinstance(dim, int | np.integer) and 1 <= dim <= self.dimension):
-            raise InputError(f"dim must be between 1 and {self.dimension}, not {dim!r}.")
+            raise InputError(f"dim must be a whole number between 1 and {self.dimension}, not {dim!r}.")
         unique, places = _unique(texts)
         vectors = np.empty((len(unique), dim or self.dimension), np.float32)
         truncated = 0

@@ -10,7 +10,7 @@ from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from textcontrast.console import counted, printable, progress
+from textcontrast.console import counted, log, printable, progress
 from textcontrast.data.documents import is_text_table, read_documents
 from textcontrast.data.files import TABLE_ENDINGS, suffix_of
 from textcontrast.data.parting import in_parts
@@ -166,7 +166,9 @@ def _records(path: Path, source: str, columns: Columns, encoding: str | None) ->
     records = []
     for document in read_documents(path, columns, encoding, metadata=True):
         text, metadata = document.text.encode(errors="replace").decode(), as_json(document.metadata)
-        if text or document.id:
+        if not text:  # it would match every vague query
+            log.info("%s: row %d has no text, and is left out", path, document.number)
+        else:
             name = as_id(document.id) if document.id else content_id(text, source + metadata)
             records.append(Record(name, source, metadata, text))
     return records

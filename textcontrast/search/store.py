@@ -45,7 +45,9 @@ class Store:
                 with closing(self._connect(untouched=True)) as untouched:  # this way leaves no files beside it
                     self._check(untouched)
             elif initial is None:
-                raise InputError(f"{path}: no such index. `index add` creates one, as does `Index` given a model.")
+                raise InputError(
+                    f"{path}: no such index. Name the index first. `index add`, or `Index` with a model, creates one."
+                )
             else:
                 path.parent.mkdir(parents=True, exist_ok=True)
             self._read_only = path.exists() and not os.access(path.parent, os.W_OK)

@@ -17,7 +17,7 @@ _MOST_MINED = 200
 
 
 def check_mined(name: str, count: object, least: int) -> None:
-    if not (isinstance(count, int) and least <= count <= _MOST_MINED):
+    if not (type(count) is int and least <= count <= _MOST_MINED):
         raise InputError(f"{name} must be a whole number of at least {least} and at most {_MOST_MINED}, not {count!r}.")
 
 
@@ -29,6 +29,8 @@ def check_fit(loss: str, examples: Examples, given: dict[str, Any]) -> None:
     if given.get("mine") and examples.judges_pairs and loss in ("contrastive", "cosent"):
         cure = "Give --loss mnrl too" if examples.kind == "labelled_pairs" else "Leave --mine out"
         raise InputError(f"{loss} loss scores the given pairs alone, and has no use for mined negatives. {cure}.")
+    if str(given.get("negatives")).isdigit():
+        raise InputError(f"To add that many hard negatives to each pair, give --mine {given['negatives']}.")
     users = {
         "scale": ("mnrl", "cosent"),
         "margin": MARGINS,
@@ -46,7 +48,7 @@ def check_ranges(recipe: Recipe, examples: Examples) -> None:
     smallest_batch = 3 if examples.kind == "classes" else 2
     for name, least in (("epochs", 1), ("batch_size", smallest_batch)):
         value = getattr(recipe, name)
-        if not (isinstance(value, int) and value >= least):
+        if not (type(value) is int and value >= least):
             raise InputError(f"{name} must be a whole number of at least {least}, not {value!r}.")
     check_mined("mine", recipe.mine, 0)
     for name in ("learning_rate", "scale"):
@@ -72,5 +74,5 @@ def check_layers(layers: int | None, config: dict[str, Any]) -> None:
         return
     if not (family := family_of(config)):
         raise InputError(f"--layers takes a {FAMILY_NAMES} model, not {config.get('model_type')}.")
-    if not (isinstance(layers, int) and 1 <= layers < len(family.layers)):
+    if not (type(layers) is int and 1 <= layers < len(family.layers)):
         raise InputError(f"layers must be a whole number below the model's own {len(family.layers)}, not {layers}.")

@@ -64,7 +64,9 @@ def mine(
     examples = with_corpus(examples, corpus, reader)
     if not (examples.links["value"] > 0).any():
         raise InputError(f"{whole.name} has no similar pair to find negatives for.")
-    mined = mine_negatives(examples, model if isinstance(model, Encoder) else Encoder(model), negatives)
+    encoder = model if isinstance(model, Encoder) else Encoder(model)
+    log.info("Mining with %s", encoder.name)
+    mined = mine_negatives(examples, encoder, negatives)
     rows = list(_rows(examples, mined))
     with replacing(path) as partial:
         WRITERS[path.suffix.lower()](partial, rows)

@@ -9,11 +9,13 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from textcontrast.errors import InputError, first_line
+from textcontrast.evaluation.leaks import RECORD, run_folder
 from textcontrast.model.checkpoint import FACTS_FILE, read_json
 from textcontrast.storage import sync
 
 _LITTER = (".DS_Store", "Thumbs.db", "desktop.ini")
-_SPENT = ("report.json", "report.html", *(f"checkpoint{a}{b}.pt" for a in ("", ".student") for b in ("", ".old")))
+_SPENT = ["report.json", "report.html", RECORD]
+_SPENT += [f"checkpoint{whose}{age}.pt" for whose in ("", ".student") for age in ("", ".old")]
 
 
 class Output:
@@ -22,7 +24,7 @@ class Output:
         self.folder = Path(os.path.realpath(Path(out).expanduser()))
         if not self.name.strip() or self.folder in (Path.cwd(), *Path.cwd().parents):
             raise InputError(f"--out {self.name!r} holds the current folder. Name a new one, such as models/tuned.")
-        self.run = self.folder.with_name(self.folder.name + ".run")
+        self.run = run_folder(self.folder)
         self.staging, self._previous = self.run / "model.partial", self.run / "model.previous"
         self.teacher = self.run / "model.teacher"  # the full model that a shallower one learns from
         self.checkpoints = self.run / "checkpoint.pt", self.run / "checkpoint.student.pt"

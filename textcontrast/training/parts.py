@@ -72,6 +72,8 @@ def divide(
         train, validation = _own_validation(train, validation, held, by, reader)
     if validation is None and holdout != 0 and (validate or train.kind == "labelled_pairs"):
         train, validation = _held_validation(train, by, seed)
+    if validation is not None:
+        log.info("Validating on %s, which are not trained on", counted(len(validation), "other row"))
     if train.kind not in ("retrieval", "classes"):  # a held-out row's answer must not be mined as a negative
         train = replace(train, documents=first_seen(train.links["right"]))
     return Parts(train, validation, held and with_corpus(held, corpus, reader), overlap, holdout != 0)

@@ -19,6 +19,7 @@ from textcontrast.data.split import SplitBy
 from textcontrast.errors import InputError, require_choice
 from textcontrast.evaluation.comparison import Comparison
 from textcontrast.evaluation.details import audit
+from textcontrast.evaluation.leaks import record_anchors
 from textcontrast.evaluation.report import Report
 from textcontrast.evaluation.scorers import Embedder
 from textcontrast.evaluation.tasks import PairTask, make_task
@@ -159,6 +160,7 @@ def train(
         comparison = task and Comparison(task, {"base": Embedder(Encoder.of(base, device))}, calibration, parts.train)
         write_facts(output.staging, base, facts)
         output.publish()
+        record_anchors(output.folder, parts.train)
         log.info("Saved the model in %s", output.name)
 
         report = _judge(comparison, output, device) if comparison else Report()
