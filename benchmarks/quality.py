@@ -86,11 +86,16 @@ def against_st(name, folder):
     for seed in SETS[name][1]:
         result = run(ours, name=name, seed=seed, out=f"{folder}/{name}-{seed}")
         training, (base, tuned, _) = result["training"], result["results"]
-        print(result["text"].splitlines()[0], f"Validation took {training['selection']['seconds']} s.", flush=True)
+        print(
+            result["text"].splitlines()[0],
+            f"Rate {training['learning_rate']}; validation took {training['selection']['seconds']} s.",
+            flush=True,
+        )
         print(f"textcontrast: {tuned['metrics']}, {result['general']}, {training['seconds']} s", file=sys.stderr)
         lines.setdefault("base", []).append((base["metrics"], result["general"][0], 0))
         lines.setdefault("textcontrast", []).append((tuned["metrics"], result["general"][1], training["seconds"]))
-        for title, rate in (("ST's recipe", 2e-5), (f"ST at {training['learning_rate']}", training["learning_rate"])):
+        rates = {"ST's recipe": 2e-5} | ({} if seed else {"ST at our rate": training["learning_rate"]})
+        for title, rate in rates.items():
             peer = run(theirs, name=name, seed=seed, out=f"{folder}/st", rate=rate)
             lines.setdefault(title, []).append((peer["metrics"], peer["general"], peer["seconds"]))
             print(f"{title}: {peer}", file=sys.stderr, flush=True)
