@@ -94,10 +94,12 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--model", default=workloads.MINILM)
     parser.add_argument("--peers", metavar="PYTHON", help="an environment with ST's ONNX and OpenVINO back ends")
+    parser.add_argument("--smaller", metavar="MODEL", help="a model from train --layers, to run in int8 as well")
     parser.add_argument("--scale", type=float, default=1.0, help="share of the texts to use")
     parser.add_argument("--rounds", type=int, default=2, help="contestants take turns, and each keeps its best")
     flags = parser.parse_args()
     names = ["ST default", *(PEERS if flags.peers else ()), "textcontrast float32", "textcontrast int8"]
+    names += ["textcontrast int8 smaller"] * bool(flags.smaller)
     tokenizer, sets = tc.Encoder(flags.model).tokenizer, texts(flags.scale)
     results = {name: [] for name in names}
     with tempfile.TemporaryDirectory() as folder:
@@ -105,6 +107,7 @@ def main():
             run(export_for_peers, flags.peers, model=str(tokenizer.checkpoint.root), folder=folder)
         for name in names * flags.rounds:
             python, model = (flags.peers, folder) if name in PEERS else (sys.executable, flags.model)
+            model = flags.smaller if name.endswith("smaller") else model
             results[name].append(
                 run(measure, python, name=name, model=model, scale=flags.scale, vectors=f"{folder}/{name}.npy")
             )

@@ -12,7 +12,8 @@ WORK = {
     "covid-faq": (workloads.faq_pairs, 32),
     "scifact": (lambda: workloads.scifact_pairs(192), 32),
 }
-# ST without dropout is our recipe on its engine; the last lines add all that can make it faster.
+# We run with dropout, as ST does. ST without attention dropout is that recipe on its engine;
+# the last lines add all that can make it faster.
 PEERS = {
     "ST defaults": {},
     "ST cached loss": {"cached": True},
@@ -33,7 +34,7 @@ def ours(work, model, device, precision, count):
     assert transformers.BertModel and textcontrast.training.tune  # imports are not timed, for either side
     with tempfile.TemporaryDirectory() as folder:
         settings = {"holdout": 0, "epochs": 1, "batch_size": batch_size, "device": device, "precision": precision}
-        seconds = timed(lambda: runs.append(train(pairs, f"{folder}/m", model=model, **settings)))
+        seconds = timed(lambda: runs.append(train(pairs, f"{folder}/m", model=model, dropout=True, **settings)))
         tokenizer = runs[0].encoder.tokenizer
     work_done = 3 * forward_gflop(tokenizer.checkpoint.config, tokenizer([t for pair in pairs for t in pair]).lengths)
     return {

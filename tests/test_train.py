@@ -29,6 +29,7 @@ def weights(run):
         (topic_pairs(), {"loss": "contrastive"}),
         (labelled_texts(), {}),
         (labelled_texts(), {"loss": "triplet"}),
+        (labelled_texts(), {"loss": "contrastive"}),
         (judged_pairs("label"), {}),
         (judged_pairs("label"), {"loss": "cosent"}),
         (judged_pairs("score"), {}),
@@ -162,3 +163,11 @@ def test_reversed_labels_are_caught(tiny, tmp_path):
     with pytest.raises(tc.InputError, match="--similar 0"):
         tc.train(rows, tmp_path / "m", model=tiny(), **QUICK)
     assert tc.train(rows, tmp_path / "m", model=tiny(), similar=0, **QUICK).encoder.threshold > 0
+
+
+def test_contrastive_loss_keeps_labels_apart(tiny, tmp_path):
+    rng = random.Random(0)
+    noise = [{"text": sentence(rng, longest=20), "label": f"class_{n % 8}"} for n in range(320)]
+    run = tc.train(noise, tmp_path / "m", model=tiny(), loss="contrastive", **QUICK | {"epochs": 4, "batch_size": 64})
+    vectors = run.encoder.encode(row["text"] for row in noise)
+    assert (vectors @ vectors.T).mean() < 0.75  # where labels say nothing, the loss is least at a similarity near 0.56

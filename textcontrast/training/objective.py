@@ -34,6 +34,5 @@ def batch_loss(recipe: Recipe, batch: Batch, anchors: Tensor, candidates: Tensor
     if recipe.loss == "triplet":
         mining = recipe.negatives or ("all" if has_given.all() else "semi-hard")
         return losses.triplet(distances, positive, negative, margin, cast(losses.Mining, mining))
-    # All of a batch's easy negatives would drown out the positives, so only the closest counts.
-    closest = distances == distances.masked_fill(~negative, torch.inf).amin(1, keepdim=True)
-    return losses.contrastive(distances, positive, margin, positive | tensor(batch.given) | (negative & closest))
+    # With fewer negatives than positives, drawing all texts to one point would pay.
+    return losses.contrastive(distances, positive, margin, positive | negative)
