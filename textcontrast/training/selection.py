@@ -43,7 +43,7 @@ class Selection:
         self, network: Network, examples: Examples | None, tokenizer: Tokenizer, recipe: Recipe, steps: int, work: int
     ) -> None:
         """`work` is the number of tokens that all steps together train on."""
-        self._network, self._recipe, self._last = network, recipe, steps
+        self._network, self._recipe = network, recipe
         self._probe = Probe(tokenizer)
         started = time.perf_counter()
         skilled = processes.from_first(self._probe.remember(network))
