@@ -1,3 +1,4 @@
+import itertools
 import random
 import resource
 import shutil
@@ -11,14 +12,17 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import xxhash
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, rule
 from tiny import sentence
 
 import textcontrast as tc
-from textcontrast.evaluation.scorers import Embedder, HybridScores, KeywordScores
-from textcontrast.search import approximate
+from textcontrast.evaluation.keywords import KeywordScores
+from textcontrast.evaluation.scorers import Embedder, HybridScores
+from textcontrast.search import approximate, postings
+from textcontrast.search.bm25 import terms_of
 from textcontrast.search.filters import parse_conditions
 from textcontrast.search.passages import split_passages
 
@@ -145,6 +149,40 @@ def test_hybrid_search_ranks_as_evaluation_does(tiny, tmp_path):
     for hits, (_, scores) in zip(index.search(queries, 5, mode="hybrid"), expected, strict=True):
         assert [hit.score for hit in hits] == pytest.approx(scores, abs=1e-4)
     assert [hit.metadata for hit in index.search("w101", where={"odd": 1}, mode="hybrid")] == [{"odd": 1}] * 10
+
+
+@settings(max_examples=40)
+@given(st.lists(st.dictionaries(ids, st.none() | st.text("bcd 好", max_size=12), max_size=12), min_size=1, max_size=8))
+def test_stored_keywords_equal_those_built_from_the_texts_that_are_left(changes):
+    with pytest.MonkeyPatch.context() as patch, tempfile.TemporaryDirectory() as folder:
+        patch.setattr(postings, "_BLOCK", 8)
+        tc.Index(f"{folder}/a", dimension=8).close()
+        with closing(sqlite3.connect(f"{folder}/a")) as db:
+            left, keys = {}, itertools.count(1)
+            for change in changes:
+                postings.remove(db, [left.pop(name)[0] for name in change if name in left])
+                new = {name: (next(keys), text) for name, text in change.items() if text is not None}
+                postings.add(db, new.values())
+                left |= new
+                known, texts = [key for key, _ in left.values()], [text for _, text in left.values()]
+                [(places, expected)] = KeywordScores(["b c b cd 好"], texts).top(slice(None), 99)
+                found, scores = postings.Keywords(db).search(db, "b c b cd 好", 99, None)
+                wanted = {known[place]: score for place, score in zip(places, expected, strict=True)}
+                assert dict(zip(found, scores, strict=True)) == pytest.approx(wanted, rel=1e-5)
+            postings.remove(db, known)
+            assert not db.execute("SELECT 1 FROM postings UNION SELECT 1 FROM blocks").fetchall()
+
+
+def test_stored_terms_stay_what_they_were():
+    assert terms_of(["Running cards"])[0].tolist() == [xxhash.xxh3_64_intdigest(w) >> 1 for w in (b"run", b"card")]
+
+
+def test_own_vectors_get_keywords_together_with_a_model(tiny, tmp_path):
+    index = tc.Index(tmp_path / "a", dimension=8)
+    index.add([f"w{n} w7" for n in range(10, 60)], range(10, 60), {"Shelf": 1, "a": 2}, vectors=unit_vectors(0, 50))
+    index.reembed(tiny())
+    assert [(hit.id, hit.score >= 0.5) for hit in index.search("w31", 1, mode="hybrid")] == [("31", True)]
+    assert index.info()["fields"] == ["Shelf", "a"]
 
 
 def test_an_index_answers_only_with_its_own_model(tiny, tmp_path):

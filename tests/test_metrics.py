@@ -10,7 +10,7 @@ from sklearn.metrics import average_precision_score, f1_score
 
 from textcontrast.evaluation import metrics
 from textcontrast.evaluation.intervals import Statistic, compare
-from textcontrast.search.bm25 import BM25, terms_of
+from textcontrast.evaluation.keywords import KeywordScores
 from textcontrast.search.neighbours import nearest
 
 TREC_NAMES = {"ndcg@10": "ndcg_cut_10", "map": "map", "accuracy@1": "P_1"} | {
@@ -77,8 +77,7 @@ def test_the_verdict_comes_from_a_paired_interval(size, gain, noise, verdict, to
 
 
 def search(documents, query):
-    index = BM25(terms_of(documents))
-    return index.search(index.counts(terms_of([query])), 100)[0]
+    return KeywordScores([query], documents).top(slice(None), 100)[0]
 
 
 @given(

@@ -108,7 +108,8 @@ def reembed(
 
 
 def _show_info(facts: dict[str, Any], as_json: bool) -> None:
-    print(json.dumps(facts) if as_json else printable("\n".join(f"{name:12} {value}" for name, value in facts.items())))
+    lines = (f"{name:12} {', '.join(value) if name == 'fields' else value}" for name, value in facts.items())
+    print(json.dumps(facts) if as_json else printable("\n".join(lines)))
 
 
 def search(
@@ -129,6 +130,10 @@ def search(
     settings: dict[str, Any] = {"k": k, "where": parse_conditions(where or []), "mode": mode}
     with tc.Index(path, model, device="cpu") as opened:  # starting a GPU takes longer than one query
         hits = opened.search(" ".join(query), **settings)
+        if not hits:
+            fields = ", ".join(opened.info()["fields"]) or "none"
+            advice = f"Filters mind letter case, and take one --where each. The index's fields: {fields}."
+            log.info(printable(f"No document matches. {advice}") if where else "The index is empty.")
     if as_json:
         print(json.dumps({"hits": [hit.brief() for hit in hits]}))
         return
@@ -138,12 +143,6 @@ def search(
             " ".join(hit.passage.split()), 100, initial_indent=" " * 7, subsequent_indent=" " * 7, max_lines=4
         )
         print(printable(f"{hit.score:5.3f}  {' '.join(' from '.join(names).split())}\n{passage}\n"))
-    if not hits:
-        log.info(
-            "No document matches. Filters mind letter case, and take one --where each."
-            if where
-            else "The index is empty."
-        )
 
 
 def serve(

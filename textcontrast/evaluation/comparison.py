@@ -5,14 +5,15 @@ from typing import Any
 
 from textcontrast.data.examples import Examples
 from textcontrast.evaluation import details
+from textcontrast.evaluation.keywords import KeywordScores
 from textcontrast.evaluation.leaks import trained_on
 from textcontrast.evaluation.report import KEYWORD_BASELINE, Report
-from textcontrast.evaluation.scorers import Embedder, HybridScores, KeywordScores, Scorer
-from textcontrast.evaluation.tasks import Measured, PairTask, Task
+from textcontrast.evaluation.scorers import Embedder, HybridScores, Scorer
+from textcontrast.evaluation.tasks import Measured, PairTask, Task, contests
 from textcontrast.model.encoder import Encoder
 
 
-@dataclass
+@dataclass(frozen=True)
 class Comparison:
     task: Task
     models: dict[str, Embedder]
@@ -43,7 +44,7 @@ class Comparison:
         report.seen = details.split_by_seen(task, measured, self.training) if self.training else []
         report.details = {
             "spreads": list(filter(None, (details.score_spread(task, model) for model in plain))),
-            **details.biggest_changes(task, measured[0 if len(measured) > 2 else -1], measured[-2]),
+            **details.biggest_changes(task, *contests(measured)[0]),
             "doubtful": details.doubtful_rows(task, plain[-1]),
         }
         return report

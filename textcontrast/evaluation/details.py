@@ -8,9 +8,9 @@ import numpy as np
 from textcontrast.data.examples import Examples, first_seen
 from textcontrast.errors import InputError
 from textcontrast.evaluation import metrics
-from textcontrast.evaluation.intervals import Statistic, compare
+from textcontrast.evaluation.intervals import compare
 from textcontrast.evaluation.scorers import Scorer
-from textcontrast.evaluation.tasks import Measured, Measurement, PairTask, SearchTask, Task
+from textcontrast.evaluation.tasks import Measured, Measurement, PairTask, SearchTask, Task, contests
 
 _LISTED = 10
 _AUDITED = 10_000
@@ -20,16 +20,16 @@ _DOUBTFUL_GAP = 0.6  # between a pair's rank by similarity and its rank by label
 
 
 def split_by_seen(task: Task, models: list[Measured], training: Examples) -> list[dict[str, Any]]:
-    """The verdict, apart for the items whose answer occurs in training and for the others. BM25 comes last."""
+    """The verdict, apart for the items whose answer occurs in training and for the others."""
     seen = _seen(task, training)
     parts = []
     for known in (True, False):
         items = np.flatnonzero(seen == known)
         if not len(items) or (isinstance(task, PairTask) and len(np.unique(task.truth[items])) < 2):
             continue
-        statistics: list[Statistic] = [task.statistic(model.measurement.per_item, items) for model in models]
-        results = [{"label": m.label, **statistic.to_dict()} for m, statistic in zip(models, statistics, strict=True)]
-        contest = compare(statistics[-2], statistics[0 if len(models) > 2 else -1])
+        statistics = {model.label: task.statistic(model.measurement.per_item, items) for model in models}
+        results = [{"label": label, **statistic.to_dict()} for label, statistic in statistics.items()]
+        contest = compare(*(statistics[model.label] for model in contests(models)[0]))
         parts.append({"seen": known, "items": len(items), "results": results, **contest})
     return parts
 
@@ -72,7 +72,7 @@ def score_spread(task: Task, model: Measured) -> dict[str, Any] | None:
     }
 
 
-def biggest_changes(task: Task, before: Measured, after: Measured) -> dict[str, list[dict[str, Any]]]:
+def biggest_changes(task: Task, after: Measured, before: Measured) -> dict[str, list[dict[str, Any]]]:
     """The items that gained most and those that lost most, with what each model made of them."""
     first, second = (_merit(task, model.measurement) for model in (before, after))
     order = np.argsort(second - first, kind="stable")

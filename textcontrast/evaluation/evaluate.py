@@ -10,7 +10,7 @@ from textcontrast.data.load import Reader, with_corpus
 from textcontrast.data.roles import Columns
 from textcontrast.errors import InputError, require_choice
 from textcontrast.evaluation.comparison import Comparison
-from textcontrast.evaluation.report import PAGE_ENDINGS, Report
+from textcontrast.evaluation.report import KEYWORD_BASELINE, PAGE_ENDINGS, Report
 from textcontrast.evaluation.scorers import Embedder
 from textcontrast.evaluation.tasks import make_task
 from textcontrast.model import DEFAULT_MODEL
@@ -74,4 +74,5 @@ def evaluate(
 def _labels(encoders: list[Encoder]) -> list[str]:
     """Short column titles that tell the models apart."""
     names = [Path(encoder.name).name + " int8" * (encoder.precision == "int8") for encoder in encoders]
-    return [name if names.count(name) == 1 else f"{name} ({place})" for place, name in enumerate(names, 1)]
+    taken = [*names, KEYWORD_BASELINE]
+    return [name if taken.count(name) == 1 else f"{name} ({place})" for place, name in enumerate(names, 1)]

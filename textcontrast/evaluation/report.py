@@ -11,7 +11,7 @@ from textcontrast.console import printable
 from textcontrast.evaluation import wording
 from textcontrast.evaluation.intervals import compare
 from textcontrast.evaluation.page import render
-from textcontrast.evaluation.tasks import Measured, Task
+from textcontrast.evaluation.tasks import Measured, Task, contests
 from textcontrast.storage import check_target, replacing
 
 KEYWORD_BASELINE = "BM25"
@@ -35,7 +35,6 @@ class Report:
 
     @classmethod
     def of(cls, task: Task, measured: list[Measured]) -> Report:
-        """BM25 comes last. The verdict sets the last model against the first, or a lone model against BM25."""
         results = [
             {
                 "model": model,
@@ -47,11 +46,9 @@ class Report:
             }
             for label, model, measurement in measured
         ]
-        *models, keywords = measured
-        contests = [(model, models[0]) for model in models[:0:-1]] + [(models[-1], keywords)]
         comparisons = [
             {"label": label, "against": rival, "metric": name, **compare(statistic, theirs.statistics[name])}
-            for (label, _, ours), (rival, _, theirs) in contests
+            for (label, _, ours), (rival, _, theirs) in contests(measured)
             for name, statistic in ours.statistics.items()
             if name in (task.metric, "triplet_accuracy")
         ]

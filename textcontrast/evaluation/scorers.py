@@ -8,7 +8,6 @@ import numpy as np
 from textcontrast.console import progress
 from textcontrast.model.checkpoint import Role
 from textcontrast.model.encoder import Encoder, unit
-from textcontrast.search.bm25 import BM25, terms_of
 from textcontrast.search.fusion import FUSION_DEPTH, fuse
 from textcontrast.search.neighbours import Ranking, nearest
 
@@ -69,20 +68,6 @@ class Embedder:
             return fresh, truncated
         vectors[missing] = fresh
         return vectors, truncated
-
-
-class KeywordScores:
-    truncated = 0
-
-    def __init__(self, queries: Sequence[str], documents: Sequence[str]) -> None:
-        self._index = BM25(terms_of(documents))
-        self._counts = self._index.counts(terms_of(queries))
-
-    def top(self, queries: slice, k: int) -> list[Ranking]:
-        return self._index.search(self._counts[queries], k)
-
-    def pairs(self, queries: np.ndarray, documents: np.ndarray) -> np.ndarray:
-        return (self._counts[queries] * self._index.weights[documents]).sum(1)
 
 
 class HybridScores:

@@ -43,6 +43,12 @@ class Measured(NamedTuple):
     measurement: Measurement
 
 
+def contests(measured: list[Measured]) -> list[tuple[Measured, Measured]]:
+    """Each later model against the first, and the last against BM25, which ends the list. The verdict's comes first."""
+    *models, keywords = measured
+    return [(model, models[0]) for model in models[:0:-1]] + [(models[-1], keywords)]
+
+
 class SearchTask:
     """Each query searches all documents but its own text."""
 

@@ -3,6 +3,7 @@
 import json
 import math
 import re
+import sqlite3
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -37,6 +38,16 @@ def field_values(metadata: Mapping[str, Any]) -> Iterator[tuple[str, str | float
                     yield name, str(item)
                 elif _NUMBER.fullmatch(item):
                     yield name, float(item)
+
+
+def field_names(db: sqlite3.Connection) -> list[str]:
+    """The first hundred. Each takes one look-up, where DISTINCT would read every value."""
+    names = [name for (name,) in db.execute("SELECT name FROM fields ORDER BY name LIMIT 1")]
+    while 0 < len(names) < 100:
+        if not (row := db.execute("SELECT name FROM fields WHERE name > ? ORDER BY name", names[-1:]).fetchone()):
+            break
+        names.append(row[0])
+    return names
 
 
 def to_sql(where: Where) -> tuple[str, list[Any]]:

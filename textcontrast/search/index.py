@@ -20,7 +20,7 @@ from textcontrast.model.checkpoint import ModelName
 from textcontrast.model.encoder import Encoder
 from textcontrast.search import approximate, writing
 from textcontrast.search.binding import bind, find_model
-from textcontrast.search.filters import Where
+from textcontrast.search.filters import Where, field_names
 from textcontrast.search.fusion import MODES, Mode
 from textcontrast.search.records import Document, Hit, Record, as_id, as_ids, checked_vectors, make_records
 from textcontrast.search.searcher import Match, Searcher
@@ -164,12 +164,8 @@ class Index:
         """Embed every document anew. Until that is done, searches use the old model and its vectors."""
         encoder = model if isinstance(model, Encoder) else Encoder(model, device=self._device, **model_options)
         with self._store.writing() as (db, state), progress("Embedding", None, "passages") as bar:
-            db.execute("DELETE FROM passages")
-            state |= self._made_by(encoder) | {"generation": uuid4().hex, "passages": 0, "removed": 0}
-            state["split"] = state["split"] if split is None else split
-            cursor = db.execute("SELECT key, text FROM documents")
-            while rows := cursor.fetchmany(2048):
-                writing.embed_documents(db, state, encoder, [row[0] for row in rows], [row[1] for row in rows], bar)
+            state |= self._made_by(encoder) | {"split": state["split"] if split is None else split}
+            writing.embed_anew(db, state, encoder, bar)
         self._encoder = state["generation"], encoder
         self.maintain()
 
@@ -177,13 +173,14 @@ class Index:
         with self._store.reading() as (db, state):
             large = approximate.is_large(state)
             coverage = approximate.read_coverage(approximate.cache_path(self.path), db, state) if large else None
+            fields = field_names(db)
         model = state["model"] or {}
         search = (
             {"search": "approximate", "probes": coverage.probes, "recall@10": coverage.recall}
             if coverage
             else {"search": "exact"}
         )
-        facts = {name: state[name] for name in ("documents", "passages", "dimension", "split")}
+        facts = {name: state[name] for name in ("documents", "passages", "dimension", "split")} | {"fields": fields}
         return (
             facts
             | {"model": model.get("name"), "precision": model.get("precision"), "fingerprint": model.get("fingerprint")}

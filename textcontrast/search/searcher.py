@@ -4,18 +4,16 @@ import json
 import math
 import sqlite3
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from textcontrast.search import approximate
 from textcontrast.search.filters import Where, to_sql
 from textcontrast.search.fusion import FUSION_DEPTH, fuse
-from textcontrast.search.neighbours import Ranking, load_faiss
+from textcontrast.search.neighbours import load_faiss
+from textcontrast.search.postings import Keywords
 from textcontrast.search.store import IN_LIST, State, among, as_matrix, stored_vectors
-
-if TYPE_CHECKING:
-    from textcontrast.search.bm25 import BM25, Terms
 
 
 class Match(NamedTuple):
@@ -40,7 +38,6 @@ class Searcher:
         self._seen: tuple[Any, ...] = ()
         self._origin: tuple[Any, ...] = ()
         self._clustered: tuple[Any, approximate.Coverage] | None = None
-        self._terms: dict[int, Terms] = {}
 
     def is_damaged(self, state: State) -> bool:
         """Whether the store is large enough for an approximate index, and none could be loaded."""
@@ -66,7 +63,7 @@ class Searcher:
             self._last = int(keys[-1])
         self._passages, self._documents = state["passages"], state["documents"]
         self._filters: dict[str, _Allowed] = {}
-        self._keywords: tuple[BM25, np.ndarray] | None = None
+        self._keywords: Keywords | None = None
         self._seen = state["version"], stamp
 
     def semantic(self, db: sqlite3.Connection, queries: np.ndarray, k: int, where: Where | None) -> list[list[Match]]:
@@ -111,8 +108,10 @@ class Searcher:
         self, db: sqlite3.Connection, texts: list[str], queries: np.ndarray, k: int, where: Where | None
     ) -> list[list[Match]]:
         depth, results = max(k, FUSION_DEPTH), []
-        lists = zip(self.semantic(db, queries, depth, where), self._by_keyword(db, texts, depth, where), strict=True)
-        for query, (matches, keyword) in zip(queries, lists, strict=True):
+        self._keywords = self._keywords or Keywords(db)
+        allowed = self._allowed(db, where)
+        for text, query, matches in zip(texts, queries, self.semantic(db, queries, depth, where), strict=True):
+            keyword = self._keywords.search(db, text, depth, allowed.documents if allowed else None)
             semantic = (
                 np.array([m.document for m in matches], np.int64),
                 np.array([m.score for m in matches], np.float32),
@@ -124,19 +123,6 @@ class Searcher:
                 [best[d]._replace(score=s) for d, s in zip(documents.tolist(), scores.tolist(), strict=True)]
             )
         return results
-
-    def _by_keyword(self, db: sqlite3.Connection, texts: list[str], k: int, where: Where | None) -> list[Ranking]:
-        from textcontrast.search.bm25 import BM25, terms_of  # scipy is slow to import, and only this needs it
-
-        if self._keywords is None:
-            new = db.execute("SELECT key, text FROM documents WHERE key > ?", [max(self._terms, default=0)]).fetchall()
-            self._terms |= dict(zip((key for key, _ in new), terms_of(text for _, text in new), strict=True))
-            self._terms = {key: self._terms[key] for (key,) in sorted(db.execute("SELECT key FROM documents"))}
-            self._keywords = BM25(list(self._terms.values())), np.array(list(self._terms), np.int64)
-        index, keys = self._keywords
-        allowed = self._allowed(db, where)
-        mask = None if allowed is None else np.isin(keys, allowed.documents)
-        return [(keys[places], scores) for places, scores in index.search(index.counts(terms_of(texts)), k, mask)]
 
     def _allowed(self, db: sqlite3.Connection, where: Where | None) -> _Allowed | None:
         if where is None or where == {}:

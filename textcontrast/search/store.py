@@ -27,7 +27,9 @@ CREATE TABLE passages (
     key INTEGER PRIMARY KEY AUTOINCREMENT, document INTEGER NOT NULL, start INTEGER NOT NULL, stop INTEGER NOT NULL,
     vector BLOB NOT NULL);
 CREATE INDEX passages_by_document ON passages (document);
-CREATE TABLE fields (name TEXT, value, document INTEGER, PRIMARY KEY (name, value, document)) WITHOUT ROWID
+CREATE TABLE fields (name TEXT, value, document INTEGER, PRIMARY KEY (name, value, document)) WITHOUT ROWID;
+CREATE TABLE blocks (block INTEGER PRIMARY KEY, lengths BLOB NOT NULL);
+CREATE TABLE postings (block INTEGER, term INTEGER, entries BLOB NOT NULL, PRIMARY KEY (block, term)) WITHOUT ROWID
 """
 
 State = dict[str, Any]

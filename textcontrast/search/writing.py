@@ -5,8 +5,10 @@ import sqlite3
 from collections import Counter
 from collections.abc import Sequence
 from typing import Any
+from uuid import uuid4
 
 from textcontrast.model.encoder import Encoder, slabs
+from textcontrast.search import postings
 from textcontrast.search.filters import field_values
 from textcontrast.search.passages import Span, split_passages
 from textcontrast.search.records import Record
@@ -41,6 +43,8 @@ def put(
     fresh = [(position, key) for key, position in enumerate(positions.values(), first)]
     db.executemany("INSERT INTO documents VALUES (?, ?, ?, ?, ?)", ((key, *records[p]) for p, key in fresh))
     db.executemany(_INSERT_FIELD, (field for p, key in fresh for field in _fields(key, records[p].metadata)))
+    if state["model"]:  # without one, no text can be searched for
+        postings.add(db, ((key, records[p].text) for p, key in fresh))
     state["documents"] += len(fresh)
     tally["added"] = len(fresh) - len(outdated)
     return fresh, tally
@@ -51,6 +55,7 @@ def delete(db: sqlite3.Connection, state: State, ids: Sequence[str]) -> int:
     keys = among(key for key, _ in rows)
     db.executemany(_DELETE_FIELD, (field for row in rows for field in _fields(*row)))
     db.execute(f"DELETE FROM documents WHERE key {IN_LIST}", keys)
+    postings.remove(db, (key for key, _ in rows))
     passages = db.execute(f"DELETE FROM passages WHERE document {IN_LIST}", keys).rowcount
     state["documents"] -= len(rows)
     state["passages"] -= passages
@@ -64,6 +69,16 @@ def put_passages(db: sqlite3.Connection, state: State, places: Sequence[tuple[in
     db.executemany("INSERT INTO passages (document, start, stop, vector) VALUES (?, ?, ?, ?)", rows)
     state["passages"] += len(places)
     state["last"] = _next_key(db, "passages") - 1
+
+
+def embed_anew(db: sqlite3.Connection, state: State, encoder: Encoder, bar: Any) -> None:
+    db.execute("DELETE FROM passages")
+    postings.clear(db)
+    state |= {"generation": uuid4().hex, "passages": 0, "removed": 0}
+    cursor = db.execute("SELECT key, text FROM documents ORDER BY key")
+    while rows := cursor.fetchmany(2048):
+        embed_documents(db, state, encoder, [key for key, _ in rows], [text for _, text in rows], bar)
+        postings.add(db, rows)
 
 
 def embed_documents(

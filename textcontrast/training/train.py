@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from textcontrast.console import log
+from textcontrast.data.examples import Examples
 from textcontrast.data.load import Reader
 from textcontrast.data.roles import Columns
 from textcontrast.data.split import SplitBy
@@ -22,7 +23,7 @@ from textcontrast.evaluation.details import audit
 from textcontrast.evaluation.leaks import record_anchors
 from textcontrast.evaluation.report import Report
 from textcontrast.evaluation.scorers import Embedder
-from textcontrast.evaluation.tasks import PairTask, make_task
+from textcontrast.evaluation.tasks import PairTask, Task, make_task
 from textcontrast.machine import parse_size, process_count, process_rank
 from textcontrast.model import DEFAULT_MODEL
 from textcontrast.model.checkpoint import ModelName, write_facts
@@ -156,31 +157,30 @@ def train(
         if calibration := _calibration(parts):
             scores = calibration.score(Embedder(Encoder(output.staging, device=device)))
             facts["threshold"] = calibration.threshold(scores)
-        # Opened now, because the tuned model may be about to replace it.
-        comparison = task and Comparison(task, {"base": Embedder(Encoder.of(base, device))}, calibration, parts.train)
+        before = Encoder.of(base, device) if task else None  # opened now, as the tuned model may be about to replace it
         write_facts(output.staging, base, facts)
         output.publish()
         record_anchors(output.folder, parts.train)
         log.info("Saved the model in %s", output.name)
 
-        report = _judge(comparison, output, device) if comparison else Report()
+        report = _judge(task, before, parts.train, calibration, output, device) if task and before else Report()
         report.training, report.history = facts["training"], history
         write_json(output.run / "report.json", report.to_dict())
         log.info("The report is in %s", report.save(output.run / "report.html"))
         return Run(output.folder, report, history, device)
 
 
-def _judge(comparison: Comparison, output: Output, device: str | None) -> Report:
-    comparison.models["tuned"] = tuned = Embedder(Encoder(output.name, device=device))
+def _judge(
+    task: Task, base: Encoder, trained: Examples, calibration: PairTask | None, output: Output, device: str | None
+) -> Report:
+    tuned, variants = Embedder(Encoder(output.name, device=device)), {}
     if output.teacher.exists():
-        comparison.variants["tuned, all layers"] = Embedder(Encoder(output.teacher, device=device))
+        variants["tuned, all layers"] = Embedder(Encoder(output.teacher, device=device))
         if can_build(tuned.encoder.checkpoint):
-            comparison.variants["tuned, int8"] = Embedder(Encoder(output.name, precision="int8"))
-    if not isinstance(comparison.task, PairTask):
-        comparison.calibration = None
-    report = comparison.report()
-    assert comparison.training is not None
-    report.details["doubtful_in_training"] = audit(comparison.training, "tuned", tuned)
+            variants["tuned, int8"] = Embedder(Encoder(output.name, precision="int8"))
+    calibration = calibration if isinstance(task, PairTask) else None
+    report = Comparison(task, {"base": Embedder(base), "tuned": tuned}, calibration, trained, variants).report()
+    report.details["doubtful_in_training"] = audit(trained, "tuned", tuned)
     return report
 
 

@@ -7,7 +7,8 @@ import numpy as np
 
 from textcontrast.data.examples import Examples, Ids, first_seen
 from textcontrast.errors import InputError
-from textcontrast.evaluation.scorers import KeywordScores, VectorScores
+from textcontrast.evaluation.keywords import KeywordScores
+from textcontrast.evaluation.scorers import VectorScores
 from textcontrast.evaluation.tasks import SearchTask, Task, make_task
 from textcontrast.model.network import Network
 from textcontrast.model.tokens import Tokenizer
