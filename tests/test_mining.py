@@ -3,7 +3,7 @@ import random
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from tiny import judged_pairs, labelled_texts, sentence, topic_pairs, write_csv
 
@@ -18,6 +18,7 @@ def read(path):
 
 
 @given(st.integers(0, 1000), st.integers(1, 4))
+@example(seed=558, count=1)
 def test_mining_equals_a_naive_search(tiny, seed, count):
     rng, encoder = random.Random(seed), tc.Encoder(tiny())
     texts = list({sentence(rng): None for _ in range(150)})
@@ -29,11 +30,11 @@ def test_mining_equals_a_naive_search(tiny, seed, count):
         pairs, scores, mining.mine_negatives(examples, encoder, count), strict=True
     ):
         known = {anchor} | {text for pair in pairs if anchor in pair for text in pair}
-        allowed = [
-            s for text, s in zip(pool, row, strict=True) if text not in known and s < 0.95 * row[pool.index(positive)]
-        ]
+        others = sorted((s for text, s in zip(pool, row, strict=True) if text not in known), reverse=True)
         mined = [row[pool.index(text)] for text in examples.texts_at(found[found >= 0])]
-        assert mined == pytest.approx(sorted(allowed, reverse=True)[:count], abs=1e-4)
+        # A score within rounding of the ceiling may fall on either side of it.
+        ceilings = 0.95 * row[pool.index(positive)] + np.array([0, -1e-6, 1e-6])
+        assert mined in [pytest.approx([s for s in others if s < ceiling][:count], abs=1e-4) for ceiling in ceilings]
 
 
 def test_a_pool_past_the_limit_is_shared_out(tiny, monkeypatch):

@@ -1,16 +1,19 @@
 """Training across the processes that torchrun starts. With one process, each of these does nothing."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from typing import TypeVar
+from datetime import timedelta
+from typing import TypeVar, cast
 
 import torch
 from torch import Tensor, distributed
 
-from textcontrast.machine import process_count
+from textcontrast.machine import process_count, process_rank
 
 T = TypeVar("T")
+
+_LONGEST_WAIT = timedelta(hours=12)  # the others wait while the first mines; torchrun itself notices one that dies
 
 
 def own_device(device: torch.device) -> torch.device:
@@ -27,7 +30,7 @@ def joined(device: torch.device) -> Iterator[None]:
     if process_count() == 1 or distributed.is_initialized():
         yield
         return
-    distributed.init_process_group("nccl" if device.type == "cuda" else "gloo")
+    distributed.init_process_group("nccl" if device.type == "cuda" else "gloo", timeout=_LONGEST_WAIT)
     try:
         yield
     finally:
@@ -47,3 +50,8 @@ def from_first(value: T) -> T:
     if process_count() > 1:
         distributed.broadcast_object_list(box)
     return box[0]
+
+
+def by_first(work: Callable[[], T]) -> T:
+    """The first process alone does the work, and all get its result."""
+    return cast(T, from_first(work() if process_rank() == 0 else None))

@@ -62,7 +62,9 @@ def tune(
 
     with processes.joined(device), reusing_memory():
         if recipe.mine:
-            batches.mined = processes.from_first(mine_negatives(examples, Encoder.of(base, str(device)), recipe.mine))
+            batches.mined = processes.by_first(
+                lambda: mine_negatives(examples, Encoder.of(base, str(device)), recipe.mine)
+            )
         course = Contrast(Inputs(examples, batches.anchors, batches.candidates, tokenizer), batches, recipe)
         if course.tokens.truncated:
             log.info("%s cut to %d tokens", counted(course.tokens.truncated, "training text"), base.max_length)
