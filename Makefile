@@ -27,7 +27,7 @@ format: .venv/.dev
 notebooks: .venv/.dev
 	$(BIN)/jupyter nbconvert --execute --to html --output-dir build/notebooks notebooks/*.ipynb
 
-bench: install
+bench: .venv/.dev
 	$(BIN)/python benchmarks/features.py $(FLAGS)
 
 .venv/.torch:

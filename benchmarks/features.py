@@ -67,23 +67,46 @@ def post(address, route, **body):
         response.read()
 
 
-def learning(folder, _):
+def with_st(job, pairs):
+    """sentence-transformers' own tool for a job, from loading the model on. Its imports are not timed."""
+    from datasets import Dataset
+    from sentence_transformers import SentenceTransformer, util
+    from sentence_transformers.sentence_transformer.evaluation import InformationRetrievalEvaluator
+
+    with open(pairs, newline="", encoding="utf-8") as file:
+        data = Dataset.from_list(list(csv.DictReader(file)))
+    queries, answers = ({str(n): text for n, text in enumerate(data[name])} for name in ("question", "answer"))
+    jobs = {
+        "embed": lambda model: model.encode(list(answers.values())),
+        "mine": lambda model: util.mine_hard_negatives(
+            data, model, num_negatives=3, relative_margin=0.05, use_faiss=True, verbose=False
+        ),
+        "evaluate": InformationRetrievalEvaluator(queries, answers, {name: {name} for name in queries}),
+    }
+    return timed(lambda: jobs[job](SentenceTransformer(workloads.MINILM, device="cpu")))
+
+
+def training(folder, _):
     pairs, out = folder / "pairs.csv", folder / "out"
-    yield "load", "Python", call(tc.load_examples, pairs)
-    yield "inspect", "command", command("inspect", pairs)
+    tc.train([("a", "b"), ("c", "d")], out, holdout=0)  # so that no call is charged for the imports
     once = {"epochs": 1, "holdout": 0, "overwrite": True}
     for loss, data in (("mnrl", "pairs"), ("triplet", "pairs"), ("contrastive", "labelled"), ("cosent", "scored")):
         yield f"one epoch, {loss}", "Python", call(tc.train, folder / f"{data}.csv", out, loss=loss, **once)
-    yield (
-        "one epoch, with validation and test",
-        "command",
-        command("train", pairs, "--out", out, "--overwrite", "--epochs=1"),
-    )
+    whole = command("train", pairs, "--out", out, "--overwrite", "--epochs=1")
+    yield "one epoch, with validation and test", "command", whole
+
+
+def judging(folder, _):
+    pairs, reports = folder / "pairs.csv", []
+    yield "load", "Python", call(tc.load_examples, pairs)
+    yield "inspect", "command", command("inspect", pairs)
     yield "mine", "Python", call(tc.mine, pairs, folder / "a.jsonl")
     yield "mine", "command", command("mine", pairs, "--out", folder / "b.jsonl")
-    reports = []
+    yield "mine", "ST", partial(with_st, "mine", pairs)
     yield "evaluate pairs", "Python", call(lambda: reports.append(tc.evaluate(pairs)))
-    yield "report page", "Python", call(lambda: reports[0].save(folder / "report.html"))
+    yield "evaluate pairs", "command", command("evaluate", pairs)
+    yield "evaluate pairs", "ST", partial(with_st, "evaluate", pairs)
+    yield "evaluate pairs: the report page", "Python", call(lambda: reports[0].save(folder / "report.html"))
     yield "evaluate scored pairs", "command", command("evaluate", folder / "scored.csv", "--report", folder / "r.html")
 
 
@@ -91,6 +114,7 @@ def searching(folder, texts):
     documents, path = folder / "documents.csv", folder / "a.index"
     yield "embed", "Python", call(lambda: tc.Encoder().encode(texts))
     yield "embed", "command", command("embed", documents, "--out", folder / "vectors.npy")
+    yield "embed", "ST", partial(with_st, "embed", folder / "pairs.csv")
     yield "index", "command", command("index", "add", path, documents)
     index = tc.Index(folder / "b.index", model=workloads.MINILM)
     yield "index", "Python", call(index.add_files, [documents])
@@ -119,7 +143,7 @@ def searching(folder, texts):
 
 
 if __name__ == "__main__":
-    groups = {group.__name__: group for group in (learning, searching)}
+    groups = {group.__name__: group for group in (training, judging, searching)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("groups", nargs="*", default=list(groups), help=", ".join(groups))
     parser.add_argument("--rows", type=int, nargs=2, default=[200, 10_000], help="the small and the large size")
@@ -129,8 +153,6 @@ if __name__ == "__main__":
     header("feature", "interface", *(f"{count:,} rows, seconds" for count in flags.rows))
     with tempfile.TemporaryDirectory() as first, tempfile.TemporaryDirectory() as second:
         inputs = [(Path(f), write_inputs(Path(f), n)) for f, n in zip((first, second), flags.rows, strict=True)]
-        if "learning" in flags.groups:  # so that no Python call is charged for the imports
-            tc.train([("a", "b"), ("c", "d")], Path(first, "warm"), holdout=0)
         for name in flags.groups:
             for (feature, interface, small), (_, _, large) in zip(*(groups[name](*i) for i in inputs), strict=True):
                 if re.search(flags.only, feature):
