@@ -4,6 +4,7 @@ import gzip
 import json
 
 import datasets
+import openpyxl
 import pandas as pd
 import pytest
 from hypothesis import given
@@ -181,3 +182,20 @@ def test_files_as_typed(public_data):
 def test_public_sets_need_no_flags(public_data, name, kind, rows):
     examples = tc.load_examples(public_data / name)
     assert (examples.kind, len(examples)) == (kind, rows)
+
+
+def test_a_merged_answer_belongs_to_each_of_its_questions(tmp_path):
+    book = openpyxl.Workbook()
+    rows = [["Our FAQ"], ["question", "answer"], [], ["Cost?", "Two euros."], ["Price?"], ["Open?", "Daily."], []]
+    for row in [*rows, ["Closed?"], ["Unanswered?"]]:
+        book.active.append(row)
+    for cells in ("A1:B1", "A2:A3", "B2:B3", "B4:B5", "A6:A7", "B6:B8", "D4:E500"):
+        book.active.merge_cells(cells)
+    book.save(tmp_path / "faq.xlsx")
+    expected = [("Cost?", "Two euros."), ("Price?", "Two euros."), ("Open?", "Daily."), ("Closed?", "Daily.")]
+    assert list(tc.load_examples(tmp_path / "faq.xlsx").pairs()) == expected
+
+
+def test_an_ods_workbook(tmp_path):
+    FRAME.to_excel(tmp_path / "faq.ods", index=False, engine="odf")
+    assert list(tc.load_examples(tmp_path / "faq.ods").pairs()) == PAIRS

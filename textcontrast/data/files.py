@@ -153,7 +153,7 @@ def _read_workbook(path: Path, wanted: Collection[str]) -> Table:
 
     try:
         book = CalamineWorkbook.from_path(path)
-        sheets = {title: book.get_sheet_by_name(title).to_python(skip_empty_area=False) for title in book.sheet_names}
+        sheets = {title: _sheet_rows(book, title) for title in book.sheet_names}
     except (CalamineError, OSError) as error:
         raise InputError(f"{path} cannot be read as a workbook: {first_line(error)}") from error
     sheets = {title: rows for title, rows in sheets.items() if rows} or {"": []}
@@ -163,3 +163,20 @@ def _read_workbook(path: Path, wanted: Collection[str]) -> Table:
     if others := [title for title in sheets if title != chosen]:
         table.notes.append(f"read sheet {chosen!r} alone; save {', '.join(map(repr, others))} as files to add them")
     return table
+
+
+def _sheet_rows(book: Any, title: str) -> list[list[Any]]:
+    """A cell merged down several rows, as one answer beside its questions is, belongs to each of them."""
+    from python_calamine import MergedCellsNotSupported
+
+    try:
+        sheet = book.get_sheet_by_name(title, load_merged_cells=True)
+        merges = sheet.merged_cell_ranges
+    except MergedCellsNotSupported:  # in an ods file
+        sheet, merges = book.get_sheet_by_name(title, load_merged_cells=False), []
+    rows: list[list[Any]] = sheet.to_python(skip_empty_area=False)
+    for (top, column), (bottom, _) in merges:
+        for row in rows[top + 1 : bottom + 1]:
+            if column < len(row) and any(cell != "" for cell in row):  # else it only makes the row above taller
+                row[column] = rows[top][column]
+    return rows
