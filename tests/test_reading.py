@@ -199,3 +199,24 @@ def test_a_merged_answer_belongs_to_each_of_its_questions(tmp_path):
 def test_an_ods_workbook(tmp_path):
     FRAME.to_excel(tmp_path / "faq.ods", index=False, engine="odf")
     assert list(tc.load_examples(tmp_path / "faq.ods").pairs()) == PAIRS
+
+
+@pytest.mark.parametrize(
+    "qrels",
+    [
+        "query-id\tcorpus-id\tscore\nq\t007\t2\n\nq\tb\t1\n",
+        "q\t007\t2\nq\tb\t1",
+        "q 0 007 2\nq 0 b 1\n",
+        "qid docid rel\nq 007 2\nq b 1\n",
+        'Our judgements\n"Score";"corpus-id";"query-id";"round"\n"2";"007";"q";"1"\n"1";"b";"q";"1"\n',
+        "```csv\nquery-id,corpus-id,score\nq,007,2\nq,b,1\n```\n",
+    ],
+)
+def test_beir_judgements_as_saved(tmp_path, qrels):
+    (tmp_path / "qrels").mkdir()
+    (tmp_path / "qrels/train.tsv").write_text(qrels)
+    (tmp_path / "queries.jsonl").write_text('{"_id": "q", "text": "Cost?"}')
+    (tmp_path / "corpus.jsonl").write_text('{"_id": "007", "text": "Two euros."}\n{"_id": "b", "text": "Little."}')
+    examples = tc.load_examples(tmp_path)
+    assert list(examples.pairs()) == [("Cost?", "Two euros."), ("Cost?", "Little.")]
+    assert examples.links["value"].tolist() == [2, 1]

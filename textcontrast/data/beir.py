@@ -7,13 +7,14 @@ from typing import Any
 import numpy as np
 
 from textcontrast.data.examples import LINK, Examples, Reading, duplicate_keys, first_seen
-from textcontrast.data.files import read_file, text_lines
+from textcontrast.data.files import read_file
 from textcontrast.data.names import plain, to_number
 from textcontrast.data.sources import is_path
 from textcontrast.data.table import MAX_TEXT_CHARACTERS, as_text, too_long
 from textcontrast.errors import InputError
 
 _QRELS = {"train": "train.tsv", "validation": "dev.tsv", "test": "test.tsv"}
+_QREL_COLUMNS = tuple(map(plain, ("query-id", "corpus-id", "score")))
 
 
 def is_beir(source: Any) -> bool:
@@ -65,18 +66,18 @@ def _read_texts(path: Path, numbers: dict[str, int], encoding: str | None) -> di
 def _read_qrels(
     path: Path, queries: dict[str, int], documents: dict[str, int], reading: Reading, encoding: str | None
 ) -> np.ndarray:
+    table = read_file(path, _QREL_COLUMNS, encoding)
+    names = [plain(name) for name in table.header]
+    named = [names.index(name) for name in _QREL_COLUMNS if name in names]
     links = []
-    first = True
-    for line, text in enumerate(text_lines(path, encoding), 1):
-        if not text.strip():
-            continue
-        cells = [cell.strip() for cell in text.strip().split("\t" if "\t" in text else None)]
-        grade = to_number(cells[-1])
-        is_header, first = first and grade is None, False
-        if is_header:
+    for count, (line, row) in enumerate(table.rows):
+        row = [row[place] for place in named if place < len(row)] if len(named) == 3 else row
+        cells = [*filter(None, map(as_text, row))] if len(row) > 1 else "".join(row).split()
+        grade = to_number(cells[-1]) if cells else None
+        if grade is None and not count and not table.header:  # a header with other names
             continue
         if grade is None or len(cells) not in (3, 4):  # TREC's form has a fourth, unused column
-            raise InputError(f"{path}, line {line}: expected a query id, a document id and a grade, with tabs between.")
+            raise InputError(f"{table.where(line)}: expected a query id, a document id and a grade.")
         if cells[0] in queries and cells[-2] in documents:
             links.append((queries[cells[0]], documents[cells[-2]], max(grade, 0), queries[cells[0]]))
         else:

@@ -59,7 +59,8 @@ def _records(lines: Iterable[str], separator: str) -> Iterator[Row]:
     while current := pending.popleft() if pending else next(numbered, None):
         number, line = current
         cells: list[str] | None = None
-        if separator == "|" and not line.strip("|-: \n"):  # the rule under a Markdown table's header
+        # Markdown's rule under a header, and the fence that closes a table copied from a chat.
+        if (separator == "|" and not line.strip("|-: \n")) or line.strip() == "```":
             continue
         if '"' in line:
             taken = [current]
