@@ -9,7 +9,7 @@ from textcontrast.model.network import Network
 from textcontrast.model.tokens import Tokenizer
 from textcontrast.training.step import embed_rows
 
-DRIFT_BOUND = 0.025  # calibrated to cost about a point at most on the STS-B dev set
+DRIFT_BOUND = 0.018  # calibrated to cost about a point at most on the STS-B dev set
 _GROUP = 4  # sentences on a line of the probe, each farther from the first
 # The share of short lines on which the paraphrase beats the changed detail: 0.64 to 0.83 for sentence models,
 # and under 0.3 for plain BERT, DistilBERT and RoBERTa.

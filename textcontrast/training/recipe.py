@@ -10,6 +10,7 @@ from textcontrast.model.families import layer_names
 from textcontrast.training import checks
 
 LOSSES = ("mnrl", "triplet", "contrastive", "cosent")
+USUAL_STEPS = 64  # the defaults are scaled for a run that is longer
 _ALIASES = {"mnr": "mnrl", "multiple-negatives-ranking": "mnrl", "multiple-negatives": "mnrl"}
 _DEFAULT_LOSS = {"labelled_pairs": "contrastive", "scored_pairs": "cosent"}
 
@@ -77,7 +78,7 @@ def _tokens(examples: Examples) -> float:
 def _rate(recipe: Recipe, examples: Examples, config: dict[str, Any], held_out: bool) -> float:
     """Bold where a blend will be chosen, which takes the excess back. A longer run travels as far at a lower rate."""
     steps = recipe.epochs * math.ceil(max(1, _items(examples)) / recipe.batch_size)
-    rate = 5e-4 * math.sqrt(min(1, recipe.batch_size / 128, 64 / steps)) * rate_scale(config)
+    rate = 5e-4 * math.sqrt(min(1, recipe.batch_size / 128, USUAL_STEPS / steps)) * rate_scale(config)
     chosen = recipe.blend is None and (held_out or (recipe.max_drift or 1) < 1)
     return float(f"{rate if chosen else rate / 3:.2g}")
 

@@ -13,7 +13,7 @@ from textcontrast.model.network import Network
 from textcontrast.model.packed import to_device
 from textcontrast.model.tokens import Tokenizer, Tokens
 from textcontrast.training.course import Course, Step, distance_from
-from textcontrast.training.recipe import Recipe
+from textcontrast.training.recipe import USUAL_STEPS, Recipe
 from textcontrast.training.step import embed_rows
 
 _TEXTS_A_STEP = 16
@@ -29,8 +29,11 @@ class Rehearsal:
         self._course, self._seed = course, recipe.seed
         self.title, self.per_epoch, self.scores = course.title, course.per_epoch, course.scores
         self._count = min(_TEXTS_A_STEP, recipe.batch_size // 2)
-        self._weight = _WEIGHTS.get(recipe.loss, _WEIGHT_BY_SCALE * recipe.scale)
-        texts = _random_texts(tokenizer, min(_MOST_TEXTS, self._count * course.per_epoch * recipe.epochs), recipe.seed)
+        steps = course.per_epoch * recipe.epochs
+        # A long run has the steps to learn its task under a firmer hold; a short one would learn less.
+        firmness = float(np.clip(np.sqrt(steps / USUAL_STEPS), 1, 3))
+        self._weight = firmness * _WEIGHTS.get(recipe.loss, _WEIGHT_BY_SCALE * recipe.scale)
+        texts = _random_texts(tokenizer, min(_MOST_TEXTS, self._count * steps), recipe.seed)
         tokens = tokenizer(texts, tokenizer.checkpoint.prompt("query"))
         self._targets, self.tokens = embed_rows(base, tokens), Tokens.join([course.tokens, tokens])
 
