@@ -24,20 +24,8 @@ DOCS = Path(__file__).parent.parent / "docs"
 
 def test_train_under_torchrun_then_evaluate(tiny, tmp_path, command, torchrun):
     data, out = write_csv(tmp_path / "faq.csv", topic_pairs()), tmp_path / "m"
-    result = torchrun(
-        "-m",
-        "textcontrast",
-        "train",
-        data,
-        "--out",
-        out,
-        "--model",
-        tiny(),
-        "--learning-rate",
-        0.003,
-        "--json",
-        "--mine=1",
-    )
+    flags = ["--out", out, "--model", tiny(), "--learning-rate", 0.003, "--json", "--mine=1"]
+    result = torchrun("-m", "textcontrast", "train", data, *flags)
     report = json.loads(result.stdout)
     assert (report["verdict"], report["training"]["processes"], result.stderr.count("anchor: question")) == (
         "better",

@@ -130,10 +130,12 @@ def search(
     settings: dict[str, Any] = {"k": k, "where": parse_conditions(where or []), "mode": mode}
     with tc.Index(path, model, device="cpu") as opened:  # starting a GPU takes longer than one query
         hits = opened.search(" ".join(query), **settings)
-        if not hits:
+        if not hits and where:
             fields = ", ".join(opened.info()["fields"]) or "none"
             advice = f"Filters mind letter case, and take one --where each. The index's fields: {fields}."
-            log.info(printable(f"No document matches. {advice}") if where else "The index is empty.")
+            log.info(printable(f"No document matches. {advice}"))
+        elif not hits:
+            log.info("The index is empty.")
     if as_json:
         print(json.dumps({"hits": [hit.brief() for hit in hits]}))
         return
